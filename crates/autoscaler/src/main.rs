@@ -1,0 +1,3 @@
+//! The `autoscaler` program.
+
+fn main() {}

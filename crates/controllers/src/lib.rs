@@ -1,0 +1,1 @@
+//! Watches, leader election, HTTP endpoints and the control loops.

@@ -1,0 +1,1 @@
+//! The model that every part of the autoscaler shares.

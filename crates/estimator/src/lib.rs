@@ -1,0 +1,1 @@
+//! Estimation limits, pod ordering and bin packing.

@@ -1,0 +1,1 @@
+//! Shares one horizontal pod autoscaler's bounds among clusters.

@@ -1,0 +1,1 @@
+//! Reads cluster dumps and explains plans.

@@ -1,0 +1,1 @@
+//! Slim Kubernetes wire types and their conversion to the model.

@@ -1,0 +1,1 @@
+//! Decides which nodes to add and remove, and says why.

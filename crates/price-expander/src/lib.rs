@@ -1,0 +1,1 @@
+//! Chooses the node group with the best price for its size.

@@ -1,0 +1,3 @@
+//! Compiles the gRPC protocols.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Cloud providers that manage node groups.

@@ -1,0 +1,1 @@
+//! Decides which nodes may be considered, drained and removed.

@@ -1,0 +1,1 @@
+//! The cluster snapshot and kube-scheduler's filters.

@@ -1,0 +1,1 @@
+//! Plays the autoscaler against a simulated cluster in virtual time.

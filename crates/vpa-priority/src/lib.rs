@@ -1,0 +1,1 @@
+//! Chooses which pods to resize, and in what order.

@@ -1,0 +1,1 @@
+//! Recommends container resources from their usage.
