@@ -1,1 +1,4 @@
-//! Watches, leader election, HTTP endpoints and the control loops.
+//! The control loops, and the HTTP endpoints and signal handling that they share.
+
+pub mod http;
+pub mod shutdown;
