@@ -1,0 +1,4 @@
+//! The model's behaviour, through its public interface.
+
+mod sharing;
+mod text;
