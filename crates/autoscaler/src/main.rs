@@ -1,3 +1,5 @@
 //! The `autoscaler` program.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    autoscaler::Autoscaler::new().run()
+}

@@ -1,0 +1,65 @@
+//! The command line: which job to run, and with which flags.
+
+use std::{ffi::OsString, process::ExitCode};
+
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+
+use crate::{
+    Autoscaler, exit,
+    flags::{self, Flags, Parsed},
+    logging::Logging,
+};
+
+/// Kubernetes autoscaling. Without a command, adds and removes nodes, taking Cluster Autoscaler's flags.
+#[derive(Parser)]
+#[command(name = "autoscaler", version, max_term_width = 120)]
+struct CommandLine {
+    #[command(subcommand)]
+    job: Option<Job>,
+}
+
+#[derive(Subcommand)]
+enum Job {
+    /// Print the completion script for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+impl CommandLine {
+    fn run(self, _autoscaler: Autoscaler) -> anyhow::Result<()> {
+        match self.job {
+            None => Ok(definition().print_help()?),
+            Some(Job::Completions { shell }) => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut definition(), "autoscaler", &mut script);
+                Ok(std::io::Write::write_all(&mut std::io::stdout(), &script)?)
+            }
+        }
+    }
+}
+
+/// Every subcommand and flag. The logging flags apply to all subcommands.
+pub(crate) fn definition() -> clap::Command {
+    let logging = Flags::<Logging>::augment_args(clap::Command::new("logging")).mut_arg("v", |arg| arg.short('v'));
+    flags::go_style(CommandLine::command().args(logging.get_arguments().map(|arg| arg.clone().global(true))))
+}
+
+pub(crate) fn run(autoscaler: Autoscaler, words: impl IntoIterator<Item = OsString>) -> ExitCode {
+    let read = |parsed: Parsed| {
+        Flags::<Logging>::from_arg_matches(&parsed.matches)?.0.start();
+        if !parsed.no_effect.is_empty() {
+            tracing::info!(flags = parsed.no_effect.join(" "), "these flags are accepted but have no effect");
+        }
+        if parsed.stray_words > 0 {
+            let count = parsed.stray_words;
+            tracing::warn!(count, "ignoring words that belong to no flag; a switch is turned off as --flag=false");
+        }
+        CommandLine::from_arg_matches(&parsed.matches)
+    };
+    match flags::parse(definition(), words).and_then(read) {
+        Ok(line) => exit::report(line.run(autoscaler)),
+        Err(error) => {
+            error.print().ok();
+            ExitCode::from(if error.use_stderr() { 2 } else { 0 })
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! The types that a flag can hold, read as Go reads them.
+
+use std::{path::PathBuf, sync::Arc, time::Duration};
+
+/// A type that a flag can hold.
+pub(crate) trait FlagValue: Clone + Send + Sync + 'static {
+    /// What stands for the value in `--help`.
+    const PLACEHOLDER: &'static str;
+
+    /// Reads the value, or says what was expected. Usable as a clap `value_parser`.
+    fn parse(text: &str) -> Result<Self, String>;
+
+    /// The text that `parse` turns back into this value.
+    fn show(&self) -> String;
+}
+
+impl FlagValue for bool {
+    const PLACEHOLDER: &'static str = "BOOL";
+
+    fn parse(text: &str) -> Result<Self, String> {
+        match text {
+            "1" | "t" | "T" | "true" | "True" | "TRUE" => Ok(true),
+            "0" | "f" | "F" | "false" | "False" | "FALSE" => Ok(false),
+            _ => Err("expected true or false".into()),
+        }
+    }
+
+    fn show(&self) -> String {
+        self.to_string()
+    }
+}
+
+/// Reads an integer with an optional sign, a `0x`, `0o`, `0b` or `0` prefix, and underscores between digits.
+pub(super) fn integer(text: &str) -> Option<i128> {
+    let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text).to_ascii_lowercase();
+    let (radix, digits) = match unsigned.split_at_checked(2) {
+        Some(("0x", digits)) => (16, digits),
+        Some(("0o", digits)) => (8, digits),
+        Some(("0b", digits)) => (2, digits),
+        _ => (if unsigned.starts_with('0') { 8 } else { 10 }, unsigned.as_str()),
+    };
+    if unsigned.split('_').any(str::is_empty) || digits.contains(['+', '-']) {
+        return None;
+    }
+    let magnitude = i128::from_str_radix(&digits.replace('_', ""), radix).ok()?;
+    Some(if text.starts_with('-') { -magnitude } else { magnitude })
+}
+
+macro_rules! integers {
+    ($($kind:ty),*) => {$(
+        impl FlagValue for $kind {
+            const PLACEHOLDER: &'static str = "INT";
+
+            fn parse(text: &str) -> Result<Self, String> {
+                let value = integer(text).and_then(|value| value.try_into().ok());
+                value.ok_or_else(|| format!("expected an integer from {} to {}", Self::MIN, Self::MAX))
+            }
+
+            fn show(&self) -> String {
+                self.to_string()
+            }
+        }
+    )*};
+}
+
+integers!(i32, i64, u16, u32, u64, usize);
+
+macro_rules! floats {
+    ($($kind:ty),*) => {$(
+        impl FlagValue for $kind {
+            const PLACEHOLDER: &'static str = "NUMBER";
+
+            fn parse(text: &str) -> Result<Self, String> {
+                text.parse().ok().filter(|value: &Self| value.is_finite()).ok_or_else(|| "expected a number".into())
+            }
+
+            fn show(&self) -> String {
+                self.to_string()
+            }
+        }
+    )*};
+}
+
+floats!(f32, f64);
+
+macro_rules! texts {
+    ($($kind:ty),*) => {$(
+        impl FlagValue for $kind {
+            const PLACEHOLDER: &'static str = "TEXT";
+
+            fn parse(text: &str) -> Result<Self, String> {
+                Ok(text.into())
+            }
+
+            fn show(&self) -> String {
+                self.to_string()
+            }
+        }
+    )*};
+}
+
+texts!(String, Arc<str>);
+
+impl FlagValue for PathBuf {
+    const PLACEHOLDER: &'static str = "PATH";
+
+    fn parse(text: &str) -> Result<Self, String> {
+        Ok(text.into())
+    }
+
+    fn show(&self) -> String {
+        self.display().to_string()
+    }
+}
+
+impl FlagValue for Duration {
+    const PLACEHOLDER: &'static str = "DURATION";
+
+    fn parse(text: &str) -> Result<Self, String> {
+        core_types::parse_duration(text).map_err(|error| error.to_string())
+    }
+
+    fn show(&self) -> String {
+        core_types::format_duration(*self)
+    }
+}
+
+/// An empty value means "not set", as it does for Go's string flags.
+impl<T: FlagValue> FlagValue for Option<T> {
+    const PLACEHOLDER: &'static str = T::PLACEHOLDER;
+
+    fn parse(text: &str) -> Result<Self, String> {
+        (!text.is_empty()).then(|| T::parse(text)).transpose()
+    }
+
+    fn show(&self) -> String {
+        self.as_ref().map(T::show).unwrap_or_default()
+    }
+}
