@@ -50,6 +50,12 @@ impl From<String> for Name {
     }
 }
 
+impl From<Arc<str>> for Name {
+    fn from(text: Arc<str>) -> Self {
+        Self(text)
+    }
+}
+
 impl From<&Name> for Name {
     fn from(name: &Name) -> Self {
         name.clone()
