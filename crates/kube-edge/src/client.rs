@@ -142,13 +142,12 @@ impl Client {
         }
         let retry_after = head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
         // A proxy in front of the server may answer with anything.
-        let status = read_to_end(body).await.ok().and_then(|body| encoding.status(&body));
-        let message = status.map(|status| status.message).filter(|message| !message.is_empty());
-        Err(Failure::Refused(Status {
-            code: head.status.as_u16(),
-            message: message.unwrap_or_else(|| head.status.canonical_reason().unwrap_or("refused").to_owned()),
-            retry_after: retry_after.map(Duration::from_secs),
-        }))
+        let mut status = read_to_end(body).await.ok().and_then(|body| encoding.status(&body)).unwrap_or_default();
+        if status.message.is_empty() {
+            status.message = head.status.canonical_reason().unwrap_or("refused").to_owned();
+        }
+        let retry_after = retry_after.map(Duration::from_secs);
+        Err(Failure::Refused(Status { code: head.status.as_u16(), retry_after, ..status }))
     }
 }
 

@@ -4,7 +4,8 @@ use std::error::Error;
 use std::fmt;
 use std::time::Duration;
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
 
 /// What a request does, in the words of Kubernetes' roles.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,9 +53,18 @@ pub struct Status {
     pub code: u16,
     /// The explanation, for people.
     pub message: String,
+    /// The `reason` of each detailed cause, such as `DisruptionBudget`. Only JSON answers fill it.
+    #[serde(rename = "details", deserialize_with = "cause_reasons")]
+    pub causes: Vec<String>,
     /// How long the server asked to be left alone.
     #[serde(skip)]
     pub retry_after: Option<Duration>,
+}
+
+fn cause_reasons<'de, D: Deserializer<'de>>(details: D) -> Result<Vec<String>, D::Error> {
+    let details = Value::deserialize(details)?;
+    let causes = details["causes"].as_array().into_iter().flatten();
+    Ok(causes.filter_map(|cause| cause["reason"].as_str().map(str::to_owned)).collect())
 }
 
 /// Why a request failed.

@@ -18,6 +18,16 @@ async fn a_refusal_names_the_missing_permission() {
 }
 
 #[tokio::test]
+async fn a_refusal_keeps_its_causes() {
+    let mut server = Server::start().await;
+    let client = server.client.clone();
+    let status = json!({"message": "no", "details": {"causes": [{"reason": "DisruptionBudget"}]}}).to_string();
+    let refuse = async { server.next().await.answer(429, status.into()) };
+    let (result, ()) = join!(client.evict("shop", "web", None, None), refuse);
+    assert_eq!(result.expect_err("a refusal").status().expect("a status").causes, ["DisruptionBudget"]);
+}
+
+#[tokio::test]
 async fn a_silent_server_runs_into_the_deadline() {
     let server = Server::start().await;
     let deadline = Duration::from_millis(50);
