@@ -1,1 +1,4 @@
 //! Decides which nodes to add and remove, and says why.
+
+pub mod balancing;
+pub mod expanders;
