@@ -1,4 +1,5 @@
 //! The control loops, and the HTTP endpoints and signal handling that they share.
 
 pub mod http;
+pub mod leading;
 pub mod shutdown;

@@ -26,7 +26,7 @@ type Guard = dyn Fn() -> Result<(), String> + Send + Sync;
 #[derive(Clone)]
 pub struct Client {
     transport: kube::Client,
-    pub(crate) limit: RateLimit,
+    limit: RateLimit,
     throttle: Option<Arc<Throttle>>,
     guards: Vec<Arc<Guard>>,
     deadline: Duration,
@@ -83,6 +83,11 @@ impl Client {
     /// The namespace of the pod or of the kubeconfig's context.
     pub fn default_namespace(&self) -> &str {
         self.transport.default_namespace()
+    }
+
+    /// How fast it may send requests.
+    pub fn limit(&self) -> RateLimit {
+        self.limit
     }
 
     /// A client whose requests neither wait for this one's nor hold them up.

@@ -46,6 +46,11 @@ impl ObjectRef {
         Self { api_version: "v1", kind: "Pod", namespace: namespace.into(), name: name.into(), uid: uid.into() }
     }
 
+    /// A ConfigMap.
+    pub fn config_map(namespace: &str, name: &str, uid: &str) -> Self {
+        Self { kind: "ConfigMap", ..Self::pod(namespace, name, uid) }
+    }
+
     /// A node. As in the kubelet's events, its name stands in for its uid, which `kubectl describe` accepts.
     pub fn node(name: impl Into<Arc<str>>) -> Self {
         let name = name.into();
@@ -90,7 +95,7 @@ struct Queues {
 struct Event {
     object: ObjectRef,
     severity: Severity,
-    reason: &'static str,
+    reason: String,
     message: String,
     at: Timestamp,
     series: Series,
@@ -120,7 +125,7 @@ impl Recorder {
     pub fn spawn(client: &Client, component: &str, duplicates: Duplicates) -> Self {
         let (pods, mut pod_events) = mpsc::channel(QUEUE_LENGTH);
         let (others, mut other_events) = mpsc::channel(QUEUE_LENGTH);
-        let (client, component) = (client.with_own_limit(client.limit.at_most(FASTEST)), component.to_owned());
+        let (client, component) = (client.with_own_limit(client.limit().at_most(FASTEST)), component.to_owned());
         tokio::spawn(async move {
             let mut failing = false;
             loop {
@@ -147,7 +152,7 @@ impl Recorder {
     }
 
     /// Queues an event, unless it is a duplicate or the queue is full. It never waits, and works on any thread.
-    pub fn record(&self, object: ObjectRef, severity: Severity, reason: &'static str, message: impl AsRef<str>) {
+    pub fn record(&self, object: ObjectRef, severity: Severity, reason: &str, message: impl AsRef<str>) {
         let Some(queues) = &self.0 else { return };
         let about_pod = object.kind == "Pod";
         let Ok(slot) = (if about_pod { &queues.pods } else { &queues.others }).try_reserve() else { return };
@@ -156,7 +161,8 @@ impl Recorder {
         let mut history = queues.history.lock().unwrap_or_else(PoisonError::into_inner);
         let topic = history.hasher.hash_one((&object, reason, (!about_pod).then_some(message)));
         if let Some(series) = history.admit(topic, message) {
-            slot.send(Event { object, severity, reason, message: message.to_owned(), at: Timestamp::now(), series });
+            let (reason, message) = (reason.to_owned(), message.to_owned());
+            slot.send(Event { object, severity, reason, message, at: Timestamp::now(), series });
         }
     }
 }
