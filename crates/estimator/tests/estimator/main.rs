@@ -1,0 +1,5 @@
+//! The estimator, through its public interface.
+
+mod bin_packing;
+mod fixtures;
+mod limiter;
