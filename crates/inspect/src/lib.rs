@@ -1,1 +1,7 @@
 //! Reads cluster dumps and explains plans.
+
+mod groups;
+mod input;
+
+pub use groups::{InferredGroups, UNBOUNDED, infer_groups};
+pub use input::{InputError, Manifest, limits, read_json, read_manifests, read_yaml};

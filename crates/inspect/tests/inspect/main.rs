@@ -1,0 +1,14 @@
+//! The crate's behaviour, through its public interface.
+
+mod groups;
+mod input;
+
+use std::io::Write;
+
+use tempfile::NamedTempFile;
+
+fn file(content: impl AsRef<[u8]>) -> NamedTempFile {
+    let mut file = NamedTempFile::new().expect("a temporary file");
+    file.write_all(content.as_ref()).expect("room for it");
+    file
+}
