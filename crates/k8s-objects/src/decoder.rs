@@ -32,12 +32,19 @@ record! {
 #[derive(Clone, Debug, Default)]
 pub struct Decoder {
     kept_annotations: Vec<Name>,
+    strict: bool,
 }
 
 impl Decoder {
     /// A decoder that keeps these annotations in [`Pod::annotations`](core_types::Pod::annotations).
     pub fn keeping_annotations(keys: impl IntoIterator<Item = impl Into<Name>>) -> Self {
-        Self { kept_annotations: keys.into_iter().map(Into::into).collect() }
+        Self { kept_annotations: keys.into_iter().map(Into::into).collect(), strict: false }
+    }
+
+    /// For files that people edit: a mistake, such as a bad quantity, is an error for every kind. A word that only a
+    /// newer Kubernetes knows still gives a stand-in.
+    pub fn strict(self) -> Self {
+        Self { strict: true, ..self }
     }
 
     /// Reads a `core.v1.Pod` without an envelope.
@@ -47,7 +54,7 @@ impl Decoder {
 
     /// Reads a `core.v1.Node` without an envelope.
     pub fn node_from_protobuf(&self, bytes: &[u8]) -> Result<core_types::Node, Error> {
-        Input::Protobuf(bytes).node()
+        self.node(Input::Protobuf(bytes))
     }
 
     /// Reads an object of this kind. Its own `kind` field, which the items of a list lack, is not consulted.
@@ -55,7 +62,7 @@ impl Decoder {
         let input = Input::Json(json);
         Ok(match kind {
             Kind::Pod => self.pod(input)?.into(),
-            Kind::Node => input.node()?.into(),
+            Kind::Node => self.node(input)?.into(),
             Kind::Namespace => {
                 let MetadataOnly { metadata } = from_json(json)?;
                 Object::Namespace(Namespace { labels: metadata.labels.to_labels(), name: metadata.name.into() })
@@ -66,6 +73,7 @@ impl Decoder {
             }
             Kind::DaemonSet => Object::DaemonSet(match from_json::<Templated<'_>>(json) {
                 Ok(set) => set.into_daemon_set(None),
+                Err(fault) if self.strict => return Err(fault),
                 Err(fault) => {
                     Templated { metadata: input.metadata()?, ..Templated::default() }.into_daemon_set(Some(fault))
                 }
@@ -79,9 +87,10 @@ impl Decoder {
                     replicas: (kind != Kind::Job).then(|| spec.replicas.unwrap_or(1)),
                 })
             }
-            Kind::PodDisruptionBudget => Object::DisruptionBudget(match from_json(json).and_then(Budget::into_model) {
-                Ok(budget) => budget,
-                Err(_) => Budget::strictest(input.metadata()?.key()),
+            Kind::PodDisruptionBudget => Object::DisruptionBudget(match from_json(json).map(Budget::into_model) {
+                Ok(Ok(budget)) => budget,
+                Err(fault) if self.strict => return Err(fault),
+                _ => Budget::strictest(input.metadata()?.key()),
             }),
             Kind::PersistentVolumeClaim => Object::VolumeClaim(VolumeClaim::into_model(from_json(json)?)?),
             Kind::PersistentVolume => Object::PersistentVolume(PersistentVolume::into_model(from_json(json)?)?),
@@ -100,11 +109,22 @@ impl Decoder {
     fn pod(&self, input: Input<'_>) -> Result<core_types::Pod, Error> {
         let fault = match input.read::<Pod<'_>>() {
             Ok(pod) => return Ok(pod.into_model(&self.kept_annotations, None)),
+            Err(fault) if self.strict => return Err(fault),
             Err(fault) => fault,
         };
         let spec = PodSpec { node_name: input.read::<BindingOnly<'_>>()?.spec.node_name, ..PodSpec::default() };
         let StatusOnly { status } = input.read().unwrap_or_default();
         Ok(Pod { metadata: input.metadata()?, spec, status }.into_model(&self.kept_annotations, Some(fault)))
+    }
+
+    fn node(&self, input: Input<'_>) -> Result<core_types::Node, Error> {
+        let fault = match input.read::<Node<'_>>() {
+            Ok(node) => return Ok(node.into_model(None)),
+            Err(fault) if self.strict => return Err(fault),
+            Err(fault) => fault,
+        };
+        let spec = NodeSpec { provider_id: input.read::<MachineOnly<'_>>()?.spec.provider_id, ..NodeSpec::default() };
+        Ok(Node { metadata: input.metadata()?, spec, ..Node::default() }.into_model(Some(fault)))
     }
 }
 
@@ -126,14 +146,5 @@ impl<'a> Input<'a> {
     fn metadata(self) -> Result<Metadata<'a>, Error> {
         let whole = self.read::<MetadataOnly<'a>>().map(|object| object.metadata);
         whole.or_else(|_| self.read::<IdentityOnly<'a>>().map(|object| object.metadata.into()))
-    }
-
-    fn node(self) -> Result<core_types::Node, Error> {
-        let fault = match self.read::<Node<'a>>() {
-            Ok(node) => return Ok(node.into_model(None)),
-            Err(fault) => fault,
-        };
-        let spec = NodeSpec { provider_id: self.read::<MachineOnly<'a>>()?.spec.provider_id, ..NodeSpec::default() };
-        Ok(Node { metadata: self.metadata()?, spec, ..Node::default() }.into_model(Some(fault)))
     }
 }
