@@ -1,1 +1,9 @@
-//! Cloud providers that manage node groups.
+//! Implementations of [`CloudProvider`](core_types::CloudProvider), each behind a Cargo feature.
+
+#[cfg(feature = "grpc")]
+pub mod grpc;
+
+mod error;
+mod roster;
+
+pub use error::ConfigError;

@@ -4,11 +4,13 @@
 //! a settings struct. Either way they accept every spelling that Go's pflag does.
 
 mod bind;
+mod providers;
 mod shared;
 mod spelling;
 mod value;
 
 pub(crate) use bind::{Binder, FlagSet, Flags};
+pub(crate) use providers::Providers;
 pub(crate) use shared::{Address, Api, Cluster, Election};
 pub(crate) use spelling::{Parsed, go_style, parse};
 pub(crate) use value::FlagValue;

@@ -1,3 +1,0 @@
-//! Compiles the gRPC protocols.
-
-fn main() {}
