@@ -1,7 +1,8 @@
 use std::sync::Arc;
 
 use core_types::{
-    CloudError, Expander, ExpanderContext, ExpansionOption, MIB, Node, Pod, PodPricing, PodShape, Resources, Warning,
+    CloudError, Expander, ExpanderContext, ExpansionOption, MIB, Node, Pod, PodPricing, PodShape, Price, Resources,
+    Warning,
 };
 
 use crate::{NodeUnfitness, PreferredNodeProvider, SimpleNodeUnfitness, SimplePreferredNodeProvider};
@@ -21,7 +22,7 @@ pub struct PriceExpander {
 }
 
 impl PriceExpander {
-    /// Without `pod_pricing`, a pod is priced at its share of whichever node on offer makes that cheapest.
+    /// If `pod_pricing` is absent or not implemented, a pod costs its share of the node on offer that makes it cheapest.
     pub fn new(pod_pricing: Option<Arc<dyn PodPricing>>) -> Self {
         Self { pod_pricing, preferred: Box::new(SimplePreferredNodeProvider), unfitness: Box::new(SimpleNodeUnfitness) }
     }
@@ -38,9 +39,9 @@ impl PriceExpander {
 
     /// Each option's score, or why it has none. The lowest is best, and none is NaN.
     pub fn scores(&self, options: &[ExpansionOption], context: &ExpanderContext) -> Vec<Result<f64, CloudError>> {
-        let pod_price = |pod: &Pod| match &self.pod_pricing {
-            Some(pricing) => pricing.pod_price(pod).map(|price| price.hourly()),
-            None => Ok(cheapest_share(&pod.shape.requests, options)),
+        let pod_price = |pod: &Pod| match self.pod_pricing.as_ref().map(|pricing| pricing.pod_price(pod)) {
+            None | Some(Err(CloudError::NotImplemented)) => Ok(cheapest_share(&pod.shape.requests, options)),
+            Some(answer) => answer.map(Price::hourly),
         };
         let small_pod = Pod::pending("stabilize", PodShape::requesting(Resources::new(500, 500 * MIB)));
         let steadying = pod_price(&small_pod).unwrap_or(0.0);

@@ -16,6 +16,14 @@ impl PodPricing for ByCore {
     }
 }
 
+struct Unimplemented;
+
+impl PodPricing for Unimplemented {
+    fn pod_price(&self, _: &Pod) -> Result<Price, CloudError> {
+        Err(CloudError::NotImplemented)
+    }
+}
+
 fn pods(count: usize, cpu: i64) -> Vec<PodGroup> {
     let pod = Arc::new(Pod::pending("pod", PodShape::requesting(Resources::new(cpu, 0))));
     PodGroup::gather(vec![pod; count])
@@ -40,12 +48,12 @@ fn context() -> ExpanderContext {
 
 /// The choice, which must not depend on where pod prices come from.
 fn best(options: &[ExpansionOption]) -> Vec<String> {
-    let [priced, derived] =
-        [PriceExpander::new(Some(Arc::new(ByCore))), PriceExpander::new(None)].map(|mut expander| {
-            let best = expander.best_options(options.to_vec(), &mut context());
-            best.iter().map(|option| option.group.to_string()).collect::<Vec<_>>()
-        });
-    assert_eq!(priced, derived);
+    let sources: [Option<Arc<dyn PodPricing>>; _] = [Some(Arc::new(ByCore)), Some(Arc::new(Unimplemented)), None];
+    let [priced, unimplemented, absent] = sources.map(|source| {
+        let best = PriceExpander::new(source).best_options(options.to_vec(), &mut context());
+        best.iter().map(|option| option.group.to_string()).collect::<Vec<_>>()
+    });
+    assert_eq!([&unimplemented, &absent], [&priced; 2]);
     priced
 }
 
