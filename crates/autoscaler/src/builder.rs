@@ -4,12 +4,20 @@ use std::process::ExitCode;
 
 /// The whole program, with every flag and subcommand.
 #[derive(Default)]
-pub struct Autoscaler {}
+pub struct Autoscaler {
+    pub(crate) federation_allocator: Option<Box<dyn federation_hpa::Allocator>>,
+}
 
 impl Autoscaler {
     /// The autoscaler as it ships.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// Shares the bounds of every federated HPA whose spec names no allocator, in place of `Demand`.
+    pub fn federation_allocator(mut self, allocator: impl federation_hpa::Allocator + 'static) -> Self {
+        self.federation_allocator = Some(Box::new(allocator));
+        self
     }
 
     /// Reads the process's command line and does what it says.

@@ -1,5 +1,6 @@
 //! The control loops, and the HTTP endpoints and signal handling that they share.
 
+pub mod federation;
 pub mod http;
 pub mod leading;
 pub mod shutdown;

@@ -1,5 +1,7 @@
 //! The federated resource's status.
 
+use std::fmt;
+
 use core_types::{Name, Timestamp};
 use serde::{Deserialize, Serialize};
 
@@ -104,6 +106,14 @@ impl MemberStatus {
     }
 }
 
+/// Its name, its state and any message.
+impl fmt::Display for MemberStatus {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { name, state, message, .. } = self;
+        write!(f, "{name} ({state:?}{}{message})", if message.is_empty() { "" } else { ": " })
+    }
+}
+
 /// Permission to raise a member's maximum. It is stored before it is used, so that it counts even if both the writer
 /// and the member then fall silent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -118,7 +128,7 @@ pub struct Raise {
 }
 
 /// How a member stands.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum MemberState {
     /// It scales within its share.
     Active,

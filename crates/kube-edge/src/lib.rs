@@ -23,6 +23,7 @@
 
 mod client;
 mod connect;
+mod discovery;
 mod election;
 mod error;
 mod events;
@@ -33,6 +34,7 @@ mod watch;
 
 pub use client::Client;
 pub use connect::{ConnectError, Connection};
+pub use discovery::Served;
 pub use election::{Election, InvalidTiming, Leader, Leadership, LeaseLost, LeaseTiming};
 pub use error::{ApiError, Failure, Status, Verb};
 pub use events::{Duplicates, ObjectRef, Recorder, Severity};

@@ -1,5 +1,8 @@
 //! The command line: which job to run, and with which flags.
 
+mod crds;
+mod federate;
+
 use std::{ffi::OsString, process::ExitCode};
 
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
@@ -20,14 +23,20 @@ struct CommandLine {
 
 #[derive(Subcommand)]
 enum Job {
+    /// Share each federated HPA's minimum and maximum among member clusters
+    Federate(Box<Flags<federate::Federate>>),
+    /// Print the custom resource definitions, for `kubectl apply --server-side -f -`
+    Crds,
     /// Print the completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
 
 impl CommandLine {
-    fn run(self, _autoscaler: Autoscaler) -> anyhow::Result<()> {
+    fn run(self, autoscaler: Autoscaler) -> anyhow::Result<()> {
         match self.job {
             None => Ok(definition().print_help()?),
+            Some(Job::Federate(flags)) => flags.0.run(autoscaler),
+            Some(Job::Crds) => crds::run(),
             Some(Job::Completions { shell }) => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut definition(), "autoscaler", &mut script);

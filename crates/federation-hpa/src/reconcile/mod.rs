@@ -77,6 +77,8 @@ pub struct Step {
     pub from: Option<Bounds>,
     /// The bounds after, if there will be one.
     pub to: Option<Bounds>,
+    /// The replicas that the member's metrics ask for.
+    pub wanted: Option<u32>,
     /// The request.
     pub write: Write,
 }

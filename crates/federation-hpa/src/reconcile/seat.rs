@@ -252,6 +252,6 @@ impl<'a> Seat<'a> {
                 (Some(bounds), Write::Patch(template.patch(hpa, bounds, serial)))
             }
         };
-        Some(Step { member: self.row.name.clone(), from, to, write })
+        Some(Step { member: self.row.name.clone(), from, to, wanted: self.row.wanted_replicas, write })
     }
 }

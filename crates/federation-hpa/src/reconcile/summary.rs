@@ -97,11 +97,7 @@ fn beyond_ceiling(status: &Status) -> Option<Finding> {
 /// Names the members that match, if there are any.
 fn those(status: &Status, reason: &'static str, matches: impl Fn(&MemberStatus) -> bool) -> Option<Finding> {
     let mut rows = status.members.iter().filter(|row| matches(row));
-    let describe = |row: &MemberStatus| match row.message.as_str() {
-        "" => format!("{} ({:?})", row.name, row.state),
-        message => format!("{} ({:?}: {message})", row.name, row.state),
-    };
-    let mut parts: Vec<_> = rows.by_ref().take(MOST_NAMED).map(describe).collect();
+    let mut parts: Vec<_> = rows.by_ref().take(MOST_NAMED).map(MemberStatus::to_string).collect();
     parts.extend(Some(rows.count()).filter(|&more| more > 0).map(|more| format!("and {more} more")));
     (!parts.is_empty()).then(|| (reason, parts.join(", ")))
 }
