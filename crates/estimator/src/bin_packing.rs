@@ -1,7 +1,9 @@
-use core_types::{PodGroup, Template};
+use std::sync::Arc;
+
+use core_types::{Name, Pod, PodGroup, Template};
 use scheduling::Snapshot;
 
-use crate::packing::{Cursor, Kind, Packing};
+use crate::packing::{Cursor, Kind, NewNode, Packed, Packing};
 use crate::{EstimationContext, EstimationLimiter, EstimationPodOrderer, LargestFirst, LimitHit};
 
 /// The new nodes that one group would need.
@@ -9,6 +11,8 @@ use crate::{EstimationContext, EstimationLimiter, EstimationPodOrderer, LargestF
 pub struct Estimate {
     /// The pods on each new node. None is empty.
     pub nodes: Vec<Vec<PodGroup>>,
+    /// Spread pods that fit these existing nodes, once the new ones hold theirs.
+    pub on_old_nodes: Vec<(Name, Arc<Pod>)>,
     /// What refused a node that more pods would have fitted.
     pub limit: Option<LimitHit>,
 }
@@ -66,6 +70,7 @@ impl Estimator for BinPacking {
                 }
             }
         }
-        Estimate { nodes: packing.finish().into_iter().map(|node| node.pods).collect(), limit }
+        let Packed { nodes, on_old_nodes, .. } = packing.finish();
+        Estimate { nodes: nodes.into_iter().map(NewNode::into_pods).collect(), on_old_nodes, limit }
     }
 }

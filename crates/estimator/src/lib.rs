@@ -21,15 +21,19 @@
 //! assert_eq!(estimate.nodes.len(), 5);
 //! assert_eq!(estimate.limit, None);
 //! ```
+//!
+//! An [`Estimator`] answers for one node group at a time. [`cheapest_mix`] plans across all of them at once.
 
 mod bin_packing;
 mod limiter;
+mod mix;
 mod order;
 mod packing;
 mod threshold;
 
 pub use bin_packing::{BinPacking, Estimate, Estimator};
 pub use limiter::{Clock, Estimation, EstimationLimiter, LimitHit, ThresholdLimiter};
+pub use mix::{Mix, MixRequest, Offer, Purchase, Quota, RunnerUp, cheapest_mix};
 pub use order::{EstimationPodOrderer, LargestFirst};
 pub use threshold::{
     Cap, ClusterCapacityThreshold, EstimationContext, SimilarGroupsThreshold, StaticThreshold, Threshold,

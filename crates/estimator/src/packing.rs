@@ -1,16 +1,16 @@
 //! Putting pods on new nodes under the real filters.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
 
-use core_types::well_known::HOSTNAME_LABEL;
-use core_types::{Name, PodGroup, Resources, Template};
+use core_types::{Name, Pod, PodGroup, Resources, Template};
 use scheduling::{Fork, Misfit, Placer, RoomIndex, Snapshot};
 
 /// Simulated nodes are named with this, which no real node's name can start with.
-const NAME_PREFIX: &str = "~new-";
+pub(crate) const NAME_PREFIX: &str = "~new-";
 
 /// For each group, whether a fresh node of `template` takes one of its pods now, or may once others are placed.
-pub(crate) fn admitted(snapshot: &mut Snapshot, groups: &[PodGroup], template: &Template) -> Vec<bool> {
+fn admitted(snapshot: &mut Snapshot, groups: &[PodGroup], template: &Template) -> Vec<bool> {
     let mut fork = snapshot.fork();
     fork.add_from_template(template, NAME_PREFIX.into());
     let mut admits = |pod| fork.check(pod, NAME_PREFIX).err().is_none_or(|misfit| misfit.depends_on_neighbours());
@@ -33,15 +33,24 @@ impl<'a> Kind<'a> {
 
 pub(crate) struct NewNode {
     pub(crate) kind: usize,
-    pub(crate) pods: Vec<PodGroup>,
+    /// Parts of groups, with the positions of those groups.
+    pub(crate) pods: Vec<(usize, PodGroup)>,
     free: Resources,
     /// Its name in the snapshot, where it is only if some pods need more than arithmetic.
     name: Option<Name>,
 }
 
+impl NewNode {
+    pub(crate) fn into_pods(self) -> Vec<PodGroup> {
+        self.pods.into_iter().map(|(_, pods)| pods).collect()
+    }
+}
+
 /// One group of pods, as far as it has been placed.
 struct Demand {
     left: Option<PodGroup>,
+    /// Whether any kind admits it.
+    admitted: bool,
     requests: Option<Resources>,
     /// Whether arithmetic is enough to place it. Its pods then never enter the snapshot.
     independent: bool,
@@ -52,8 +61,8 @@ struct Demand {
 pub(crate) struct Cursor {
     /// The first node not yet tried.
     next: usize,
-    /// Nodes that refused for now, longest ago first.
-    waiting: VecDeque<usize>,
+    /// The nodes of each kind that refused for now, longest ago first.
+    waiting: BTreeMap<usize, VecDeque<usize>>,
     /// Kinds in a domain that refuses the pods.
     barred: Vec<usize>,
 }
@@ -66,36 +75,66 @@ pub(crate) struct Packing<'a> {
     needs_snapshot: bool,
     nodes: Vec<NewNode>,
     rooms: RoomIndex,
-    /// Over the nodes that were there before.
-    old_nodes: Option<Placer>,
+    old_nodes: OldNodes,
+}
+
+/// The nodes that were there before. Pods on new nodes raise the minimum of a spread, which may open these to more.
+#[derive(Default)]
+pub(crate) struct OldNodes {
+    placer: Option<Placer>,
+    pub(crate) taken: Vec<(Name, Arc<Pod>)>,
+}
+
+impl OldNodes {
+    /// Puts `pod` on one of them, if it is spread and one takes it.
+    pub(crate) fn take(&mut self, snapshot: &mut Snapshot, pod: &Arc<Pod>) -> bool {
+        if pod.shape.spread.is_empty() {
+            return false;
+        }
+        let placer = self.placer.get_or_insert_with(|| {
+            let names = snapshot.nodes().map(|info| info.node().name.clone());
+            Placer::new(snapshot, names.filter(|name| !name.starts_with(NAME_PREFIX)))
+        });
+        placer.place(snapshot, pod).map(|node| self.taken.push((node, pod.clone()))).is_some()
+    }
+}
+
+/// What a [`Packing`] came to.
+pub(crate) struct Packed {
+    pub(crate) nodes: Vec<NewNode>,
+    pub(crate) on_old_nodes: Vec<(Name, Arc<Pod>)>,
+    pub(crate) unplaced: Vec<PodGroup>,
 }
 
 impl<'a> Packing<'a> {
     pub(crate) fn new(snapshot: &'a mut Snapshot, groups: &[PodGroup], kinds: &'a [Kind<'a>]) -> Self {
         let demand = |(index, (group, independent)): (usize, (&PodGroup, bool))| Demand {
-            left: kinds.iter().any(|kind| kind.admits[index]).then(|| group.clone()),
+            left: Some(group.clone()),
+            admitted: kinds.iter().any(|kind| kind.admits[index]),
             requests: snapshot.profile().checked(&group.sample().shape.requests),
             independent,
         };
         let demands: Vec<_> = groups.iter().zip(snapshot.independent(groups)).enumerate().map(demand).collect();
         Self {
-            needs_snapshot: demands.iter().any(|demand| demand.left.is_some() && !demand.independent),
+            needs_snapshot: demands.iter().any(|demand| demand.admitted && !demand.independent),
             fork: snapshot.fork(),
             kinds,
             demands,
             nodes: Vec::new(),
             rooms: RoomIndex::default(),
-            old_nodes: None,
+            old_nodes: OldNodes::default(),
         }
     }
 
     /// How many pods of the group have no place yet, of those that any kind admits.
     pub(crate) fn left(&self, group: usize) -> usize {
-        self.demands[group].left.as_ref().map_or(0, |left| left.len())
+        let demand = &self.demands[group];
+        demand.left.as_ref().filter(|_| demand.admitted).map_or(0, |left| left.len())
     }
 
-    pub(crate) fn finish(self) -> Vec<NewNode> {
-        self.nodes
+    pub(crate) fn finish(self) -> Packed {
+        let unplaced = self.demands.into_iter().filter_map(|demand| demand.left).collect();
+        Packed { nodes: self.nodes, on_old_nodes: self.old_nodes.taken, unplaced }
     }
 
     /// Adds an empty node, and returns its position.
@@ -147,7 +186,7 @@ impl<'a> Packing<'a> {
         }
         if let (Some(placed), rest) = left.split(count) {
             node.free.add_pods(&placed.sample().shape.requests, -(count as i64));
-            node.pods.push(placed);
+            node.pods.push((group, placed));
             self.rooms.set(position, &node.free);
             demand.left = rest;
         }
@@ -157,57 +196,53 @@ impl<'a> Packing<'a> {
     /// Puts as many of the group's pods as fit on the open nodes, first fit.
     pub(crate) fn fill(&mut self, group: usize, cursor: &mut Cursor) {
         while self.left(group) > 0 {
-            if let Some(position) = self.rooms.next(self.demands[group].requests.as_ref(), cursor.next) {
+            let all_barred = cursor.barred.len() == self.kinds.len();
+            let next =
+                if all_barred { None } else { self.rooms.next(self.demands[group].requests.as_ref(), cursor.next) };
+            if let Some(position) = next {
                 cursor.next = position + 1;
-                if !cursor.barred.contains(&self.nodes[position].kind) {
-                    self.fill_node(position, group, cursor);
-                }
-                if cursor.barred.len() == self.kinds.len() {
-                    return;
-                }
-            } else if !self.retry(group, cursor) && !self.spill(group) {
+                self.fill_node(position, group, cursor);
+            } else if self.retry(group, cursor) || self.spill(group) {
+                cursor.barred.clear();
+            } else {
                 return;
             }
         }
     }
 
-    /// Whether the node took any.
-    fn fill_node(&mut self, position: usize, group: usize, cursor: &mut Cursor) -> bool {
-        let (count, refusal) = self.put(position, group, usize::MAX);
-        match refusal {
-            Some(misfit) if misfit.is_domain_wide() => cursor.barred.push(self.nodes[position].kind),
-            Some(misfit) if misfit.depends_on_neighbours() => cursor.waiting.push_back(position),
-            _ => {}
+    fn fill_node(&mut self, position: usize, group: usize, cursor: &mut Cursor) {
+        let kind = self.nodes[position].kind;
+        let (_, refusal) = self.put(position, group, usize::MAX);
+        if refusal.as_ref().is_some_and(Misfit::is_domain_wide) && !cursor.barred.contains(&kind) {
+            cursor.barred.push(kind);
         }
-        count > 0
+        if refusal.as_ref().is_some_and(Misfit::depends_on_neighbours) {
+            cursor.waiting.entry(kind).or_default().push_back(position);
+        }
     }
 
-    /// Once other nodes have caught up, the node that has waited longest takes pods again; if it does not, none does.
+    /// Once other nodes have caught up, the one of each kind that has waited longest takes pods again. If it does not,
+    /// none of its kind does.
     fn retry(&mut self, group: usize, cursor: &mut Cursor) -> bool {
-        while let Some(position) = cursor.waiting.pop_front() {
-            if self.fill_node(position, group, cursor) {
-                return true;
-            }
-            if cursor.waiting.back() == Some(&position) {
-                cursor.waiting.rotate_right(1);
-                break;
+        let before = self.left(group);
+        for waiting in cursor.waiting.values_mut() {
+            while let Some(&position) = waiting.front() {
+                let (count, refusal) = self.put(position, group, usize::MAX);
+                match refusal.filter(Misfit::depends_on_neighbours) {
+                    Some(_) if count == 0 => break,
+                    Some(_) => waiting.rotate_left(1),
+                    None => drop(waiting.pop_front()),
+                }
             }
         }
-        false
+        self.left(group) < before
     }
 
-    /// Pods on new nodes raise the minimum of a spread over hosts, which may open an old node to the next pod.
-    fn spill(&mut self, group: usize) -> bool {
+    /// Whether an old node took the group's next pod.
+    pub(crate) fn spill(&mut self, group: usize) -> bool {
         let demand = &mut self.demands[group];
         let Some(left) = demand.left.as_ref().filter(|_| !self.nodes.is_empty()) else { return false };
-        if !left.sample().shape.spread.iter().any(|constraint| constraint.topology_key == HOSTNAME_LABEL) {
-            return false;
-        }
-        let old_nodes = self.old_nodes.get_or_insert_with(|| {
-            let names = self.fork.nodes().map(|info| info.node().name.clone());
-            Placer::new(&self.fork, names.filter(|name| !name.starts_with(NAME_PREFIX)))
-        });
-        let placed = old_nodes.place(&mut self.fork, left.sample()).is_some();
+        let placed = self.old_nodes.take(&mut self.fork, left.sample());
         if placed {
             demand.left = left.split(1).1;
         }

@@ -33,7 +33,7 @@ mod node_info;
 mod placer;
 mod profile;
 mod room;
-mod scoring;
+pub mod scoring;
 mod snapshot;
 mod storage;
 
@@ -43,5 +43,5 @@ pub use node_info::NodeInfo;
 pub use placer::Placer;
 pub use profile::{Filter, Profile, ResourceScoring, ScoringStrategy};
 pub use room::RoomIndex;
-pub use scoring::{Load, Scheduler};
+pub use scoring::Scheduler;
 pub use snapshot::Snapshot;

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use core_types::{Node, Pod, Resources};
 use slab::Slab;
 
-use crate::Load;
+use crate::scoring::Load;
 
 /// A node's place in [`Nodes`]. It follows arrival order and is reused, so it never settles a tie.
 pub(crate) type NodeId = usize;

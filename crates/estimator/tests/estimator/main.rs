@@ -3,3 +3,4 @@
 mod bin_packing;
 mod fixtures;
 mod limiter;
+mod mix;

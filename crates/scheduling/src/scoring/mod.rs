@@ -1,4 +1,6 @@
 //! kube-scheduler's scoring, with its default weights. Image locality is left out, as the model has no images.
+//!
+//! [`Scheduler`] applies all of it. The parts are public for those who must score many made-up nodes quickly.
 
 mod resources;
 mod spread;
@@ -6,6 +8,7 @@ mod spread;
 use core_types::{Name, Node, Pod};
 
 pub use self::resources::Load;
+pub use self::spread::{crowding, soft_spread, spread_score};
 use crate::Snapshot;
 use crate::census::{Eligibility, Query};
 use crate::filters::has_room;

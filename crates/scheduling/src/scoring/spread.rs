@@ -19,7 +19,7 @@ const DEFAULT_SKEWS: [(&str, u32); 2] = [(HOSTNAME_LABEL, 3), (ZONE_LABEL, 5)];
 ///
 /// The built-in ones select by the pod's controller and Services, which the model lacks. The labels that a
 /// controller's replicas share stand in for that.
-fn soft_spread(pod: &Pod) -> Cow<'_, [SpreadConstraint]> {
+pub fn soft_spread(pod: &Pod) -> Cow<'_, [SpreadConstraint]> {
     let shape = &pod.shape;
     let replicated = pod
         .owner
@@ -33,35 +33,42 @@ fn soft_spread(pod: &Pod) -> Cow<'_, [SpreadConstraint]> {
     DEFAULT_SKEWS.map(constraint).into_iter().collect()
 }
 
+/// What one constraint adds to a node's crowding, by the count in its domain, when so many domains are scored.
+pub fn crowding(constraint: &SpreadConstraint, domains: usize) -> impl Fn(f64) -> f64 + use<> {
+    let (weight, base) = ((domains as f64 + 2.0).ln(), f64::from(constraint.max_skew) - 1.0);
+    move |count| count * weight + base
+}
+
+/// The points that a node earns for its crowding, given the least and the most among the nodes scored.
+pub fn spread_score(crowding: f64, least: f64, most: f64) -> i64 {
+    let [crowding, least, most] = [crowding, least, most].map(|crowding| (crowding + 0.5) as i64);
+    WEIGHT * (MAX_SCORE * (most + least - crowding)).checked_div(most).unwrap_or(MAX_SCORE)
+}
+
 pub(super) fn add_scores(snapshot: &mut Snapshot, pod: &Pod, feasible: &[NodeId], totals: &mut [i64]) {
-    let constraints = soft_spread(pod);
     // Only a pod's own constraints insist that a node has all of their labels.
     let needed: &[_] = &pod.shape.preferences.spread;
-    let has_labels =
-        |id: &NodeId| needed.iter().all(|one| snapshot.nodes[*id].node().labels.contains(&one.topology_key));
-    let mut crowding: Vec<_> = feasible.iter().map(|id| has_labels(id).then_some(0.0)).collect();
-    for constraint in constraints.iter() {
+    let has_labels = |id: NodeId| needed.iter().all(|one| snapshot.nodes[id].node().labels.contains(&one.topology_key));
+    let mut scored: Vec<_> =
+        feasible.iter().zip(totals).filter(|(id, _)| has_labels(**id)).map(|(id, total)| (*id, 0.0, total)).collect();
+    for constraint in soft_spread(pod).iter() {
         let (query, key) = (Query::of_spread(&constraint.selector, pod), &constraint.topology_key);
         let eligibility = Eligibility::of_spread(constraint, needed, pod);
         let gauge = snapshot.census.tally([query], key, eligibility, &snapshot.nodes);
         let reading = snapshot.census.read(gauge);
-        let scored = feasible.iter().zip(&crowding).filter(|(_, crowding)| crowding.is_some());
         let domains = if key == HOSTNAME_LABEL {
-            scored.count()
+            scored.len()
         } else {
-            scored.map(|(id, _)| reading.domain(*id)).collect::<HashSet<_>>().len()
+            scored.iter().map(|(id, ..)| reading.domain(*id)).collect::<HashSet<_>>().len()
         };
-        let weight = (domains as f64 + 2.0).ln();
-        for (id, crowding) in feasible.iter().zip(&mut crowding) {
-            if let (Some(crowding), Some(count)) = (crowding, reading.at(*id)) {
-                *crowding += f64::from(count) * weight + f64::from(constraint.max_skew) - 1.0;
-            }
+        let crowding = crowding(constraint, domains);
+        for (id, sum, _) in &mut scored {
+            *sum += reading.at(*id).map_or(0.0, |count| crowding(count.into()));
         }
     }
-    let rounded = || crowding.iter().map(|crowding| crowding.map(|crowding: f64| crowding.round() as i64));
-    let (least, most) = (rounded().flatten().min().unwrap_or(0), rounded().flatten().max().unwrap_or(0));
-    for (total, crowding) in totals.iter_mut().zip(rounded()) {
-        let score = |crowding: i64| (MAX_SCORE * (most + least - crowding)).checked_div(most).unwrap_or(MAX_SCORE);
-        *total += WEIGHT * crowding.map_or(0, score);
+    let sums = || scored.iter().map(|(_, sum, _)| *sum);
+    let (least, most) = (sums().fold(f64::MAX, f64::min), sums().fold(0.0, f64::max));
+    for (_, sum, total) in scored {
+        *total += spread_score(sum, least, most);
     }
 }
