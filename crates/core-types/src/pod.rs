@@ -212,10 +212,15 @@ impl Pod {
         self.shape.daemon_set || self.shape.mirror
     }
 
-    /// Whether it should have ended long ago: its deletion, its grace period and a further 30 s have passed.
-    pub fn is_long_terminating(&self, now: Timestamp) -> bool {
+    /// When a deleted pod should have ended long ago: once its grace period and a further 30 s have passed.
+    pub fn long_terminating_from(&self) -> Option<Timestamp> {
         let grace = self.shape.eviction.grace_period.unwrap_or(well_known::DEFAULT_GRACE_PERIOD);
-        self.deleted.is_some_and(|deleted| now > deleted + grace + Duration::from_secs(30))
+        Some(self.deleted? + grace + Duration::from_secs(30) + Duration::from_nanos(1))
+    }
+
+    /// Whether [that time](Self::long_terminating_from) has come.
+    pub fn is_long_terminating(&self, now: Timestamp) -> bool {
+        self.long_terminating_from().is_some_and(|from| now >= from)
     }
 
     /// The pod that its controller would make if it were evicted: the same, with no node.
