@@ -87,6 +87,10 @@ impl PodShape {
         Self { namespace: "default".into(), requests, ..Self::default() }
     }
 
+    fn is_blank(&self) -> bool {
+        *self == Self::default()
+    }
+
     /// The name of the scheduler that places it.
     pub fn scheduler_name(&self) -> &str {
         self.scheduler.as_deref().unwrap_or(well_known::DEFAULT_SCHEDULER)
@@ -153,6 +157,7 @@ pub struct Pod {
     /// Tells it from an earlier pod of the same name.
     pub uid: Name,
     /// What it shares with its replicas.
+    #[serde(skip_serializing_if = "PodShape::is_blank")]
     pub shape: Arc<PodShape>,
     /// The labels in [`well_known::PER_POD_LABELS`].
     pub own_labels: Labels,

@@ -1,0 +1,77 @@
+//! All that the planner remembers between decisions, and how outcomes change it.
+
+use core_types::{Unremovable, UnremovableReason};
+use serde::{Deserialize, Serialize};
+
+use crate::fleet::Registry;
+use crate::outbox::Outbox;
+use crate::pending::{Promises, Steering};
+use crate::removal::{Removals, Scene, Setback};
+use crate::scale_down::{Cooldowns, SoftTaints, Timers};
+use crate::{Abandonment, Action, ActionError, Cluster, Notice, Now, Outcome, Processors, Purpose, Settings};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Memory {
+    pub(crate) outbox: Outbox,
+    pub(crate) registry: Registry,
+    pub(crate) promises: Promises,
+    pub(crate) steering: Steering,
+    pub(crate) timers: Timers,
+    pub(crate) cooldowns: Cooldowns,
+    pub(crate) soft_taints: SoftTaints,
+    pub(crate) removals: Removals,
+    pub(crate) gathering: bool,
+}
+
+impl Memory {
+    /// Whether no call of ours could still change what the provider says.
+    pub(crate) fn is_settled(&self) -> bool {
+        self.registry.groups.values().all(|ledger| ledger.settled)
+    }
+
+    pub(crate) fn record(&mut self, Outcome { id, result }: Outcome, settings: &Settings, now: &Now) {
+        let Some(action) = self.outbox.settle(id) else { return };
+        if let Action::Increase { group, .. } | Action::Decrease { group, .. } | Action::Delete { group, .. } = &action
+            && let Some(ledger) = self.registry.groups.get_mut(group)
+            && let Some(increase) =
+                ledger.record((id, &action), result.as_ref().err(), &settings.health, &mut self.outbox, now)
+        {
+            if increase.purpose != Purpose::Replacement {
+                self.cooldowns.start(group, settings.scale_down.delay_after_add, &settings.scale_down, now);
+            }
+            self.outbox.tell(Notice::ScaledUp(increase));
+        }
+        self.removals.record((id, &action), result, &mut self.outbox, now);
+    }
+
+    pub(crate) fn give_up_on_lost_outcomes(&mut self, settings: &Settings, now: &Now) {
+        for id in self.outbox.overdue(now) {
+            self.record(Outcome { id, result: Err(ActionError::Failed("no answer came".into())) }, settings, now);
+        }
+    }
+
+    pub(crate) fn advance_removals(
+        &mut self,
+        cluster: &Cluster,
+        settings: &Settings,
+        processors: &Processors,
+        now: &Now,
+    ) {
+        let scene = Scene { cluster, settings, rules: &processors.drainability, now };
+        for setback in self.removals.advance(scene, &mut self.registry.groups, &mut self.outbox) {
+            self.note_setback(setback, settings, now);
+        }
+    }
+
+    /// Keeps a removal that failed from being tried again at once.
+    pub(crate) fn note_setback(&mut self, Setback { group, nodes, cause }: Setback, settings: &Settings, now: &Now) {
+        if matches!(cause, Abandonment::Marking(_) | Abandonment::Deletion(_)) {
+            self.cooldowns.start(&group, settings.scale_down.delay_after_failure, &settings.scale_down, now);
+        }
+        for node in nodes {
+            let verdict = Unremovable::new(node, UnremovableReason::NotUnneededOtherReason);
+            self.timers.rest(verdict.because(format!("its removal was given up: {cause}")), settings, now);
+        }
+    }
+}
