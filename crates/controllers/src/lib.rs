@@ -3,4 +3,5 @@
 pub mod federation;
 pub mod http;
 pub mod leading;
+pub mod nodes;
 pub mod shutdown;

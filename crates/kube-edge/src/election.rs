@@ -9,7 +9,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
 use crate::client::Client;
-use crate::error::ApiError;
+use crate::error::{ApiError, Verb};
 use crate::resource::{Resource, Target};
 use crate::throttle::RateLimit;
 
@@ -87,6 +87,12 @@ impl Election {
     /// The name under which this process holds the Lease.
     pub fn identity(&self) -> &str {
         &self.identity
+    }
+
+    /// The permissions that it needs.
+    pub fn permissions(&self) -> [(Verb, Target); 3] {
+        let lease = self.leases.clone().named(&self.name);
+        [(Verb::Create, self.leases.clone()), (Verb::Get, lease.clone()), (Verb::Update, lease)]
     }
 
     /// Waits until this process leads. Failures, a missing permission among them, are logged and tried again.

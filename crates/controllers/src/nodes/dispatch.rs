@@ -1,0 +1,73 @@
+//! Starts the deciding thread's errands on the runtime, and posts their results back to it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::mpsc::Sender;
+use std::time::{Duration, Instant};
+
+use core_types::{CloudError, CloudReader, GroupOptions, Name, Refresh};
+use planner::{Action, Cluster, Notice, Outcome, Progress, Step};
+use tokio::runtime::Handle;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::decider::Message;
+use super::executor::Executor;
+use super::now;
+
+const REFRESH_DEADLINE: Duration = Duration::from_mins(2);
+
+pub(super) struct Dispatcher {
+    pub(super) runtime: Handle,
+    pub(super) inbox: Sender<Message>,
+    pub(super) reader: Arc<dyn CloudReader>,
+    /// Absent in a dry run.
+    pub(super) executor: Option<Arc<Executor>>,
+    pub(super) under_way: TaskTracker,
+    pub(super) stop: CancellationToken,
+    /// By node, for the evictions that still wait behind the rate limit when its removal is given up.
+    pub(super) drains: HashMap<Name, CancellationToken>,
+}
+
+impl Dispatcher {
+    pub(super) fn refresh(&self, cluster: &Cluster, defaults: &GroupOptions) {
+        let (reader, inbox, defaults) = (self.reader.clone(), self.inbox.clone(), defaults.clone());
+        let nodes: Vec<_> = cluster.nodes().cloned().collect();
+        self.runtime.spawn(async move {
+            let began = Instant::now();
+            let reading =
+                timeout(REFRESH_DEADLINE, reader.refresh(Refresh { now: now(), nodes: &nodes, defaults: &defaults }));
+            let late = |_| Err(CloudError::Failed(format!("no answer within {}s", REFRESH_DEADLINE.as_secs())));
+            let reading = reading.await.unwrap_or_else(late);
+            inbox.send(Message::Refreshed { reading, took: began.elapsed() }).ok();
+        });
+    }
+
+    pub(super) fn carry_out(&mut self, progress: &Progress, cluster: &Cluster) {
+        let Some(executor) = self.executor.as_ref().filter(|_| !self.stop.is_cancelled()) else { return };
+        for notice in &progress.notices {
+            if let Notice::Abandoned { removal, .. } | Notice::Removed(removal) = notice
+                && let Some(drain) = self.drains.remove(&removal.node)
+            {
+                drain.cancel();
+            }
+        }
+        for Step { id, action } in progress.steps.iter().cloned() {
+            let drained = match &action {
+                Action::Evict { pod, .. } => cluster.pod(pod).and_then(|pod| pod.node.clone()),
+                _ => None,
+            };
+            let called_off = match drained {
+                Some(node) => self.drains.entry(node).or_insert_with(|| self.stop.child_token()).clone(),
+                None => self.stop.clone(),
+            };
+            let (executor, inbox) = (executor.clone(), self.inbox.clone());
+            let errand = async move {
+                let result = executor.perform(action, called_off).await;
+                inbox.send(Message::Done { outcome: Outcome { id, result }, at: now() }).ok();
+            };
+            self.under_way.spawn_on(errand, &self.runtime);
+        }
+    }
+}

@@ -1,0 +1,171 @@
+//! From the API server to the planner's model.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use core_types::{Kind, NamespacedName, Object, ObjectKey};
+use k8s_objects::Decoder;
+use kube_edge::{ApiError, Change, Client, Encoding, Json, Key, Protobuf, Resource, Target, Watch};
+use planner::{Cluster, Effect, Settings};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::task::JoinSet;
+
+/// How many decoded objects may wait for the deciding thread. Watches stop reading beyond that.
+const BACKLOG: u32 = 2000;
+/// Bounds how long a watch that has hung is trusted.
+const WATCH_PERIOD: Duration = Duration::from_secs(30);
+
+/// Reads a cluster once, as the daemon whose ConfigMaps are in `namespace` would see it. It needs only `list`.
+///
+/// The kinds that it may not list are returned as errors beside the cluster, unless they are pods or nodes.
+pub async fn read_cluster(
+    client: &Client,
+    namespace: &str,
+    settings: &Settings,
+) -> Result<(Cluster, Vec<(Kind, ApiError)>), ApiError> {
+    let (decoder, mut cluster, mut forbidden) = (decoder(settings), Cluster::new(settings), Vec::new());
+    for kind in Kind::ALL {
+        let keep = |bytes: &[u8]| {
+            match decode(&decoder, kind, bytes) {
+                Ok(object) => drop(cluster.set(object)),
+                Err(error) => tracing::warn!(kind = kind.name(), %error, "leaving out an unreadable object"),
+            }
+            Ok::<_, Infallible>(())
+        };
+        match client.list_each(&collection(kind, namespace), encoding(kind), keep).await {
+            Err(error) if error.is_forbidden() && !matches!(kind, Kind::Pod | Kind::Node) => {
+                forbidden.push((kind, error))
+            }
+            result => result?,
+        }
+    }
+    Ok((cluster, forbidden))
+}
+
+pub(super) fn decoder(settings: &Settings) -> Decoder {
+    Decoder::keeping_annotations(&settings.pods.annotations)
+}
+
+/// Changes to one kind, holding their place in the backlog.
+pub(super) struct Batch {
+    kind: Kind,
+    changes: Vec<Change<Object>>,
+    _room: OwnedSemaphorePermit,
+}
+
+/// Watches every kind until the tasks are dropped.
+pub(super) fn watch(
+    client: &Client,
+    namespace: &str,
+    decoder: &Decoder,
+    deliver: impl Fn(Batch) + Clone + Send + 'static,
+) -> JoinSet<()> {
+    let backlog = Arc::new(Semaphore::new(BACKLOG as usize));
+    let follow = |kind| {
+        let (decoder, backlog, deliver) = (decoder.clone(), backlog.clone(), deliver.clone());
+        let decode =
+            move |key: &Key, bytes: &[u8]| decode(&decoder, kind, bytes).map(|object| sharing_name(object, key));
+        let mut watch =
+            Watch::new(client, collection(kind, namespace), encoding(kind), decode).renewed_every(WATCH_PERIOD);
+        async move {
+            loop {
+                let changes = watch.next().await;
+                let size = changes.len().min(BACKLOG as usize) as u32;
+                let Ok(room) = backlog.clone().acquire_many_owned(size).await else { return };
+                deliver(Batch { kind, changes, _room: room });
+            }
+        }
+    };
+    Kind::ALL.into_iter().map(follow).collect()
+}
+
+/// The model, and how far it can be trusted.
+pub(super) struct View {
+    pub(super) cluster: Cluster,
+    /// The kinds that may lack changes, with the failure if there was one.
+    behind: BTreeMap<Kind, Option<ApiError>>,
+}
+
+impl View {
+    pub(super) fn new(settings: &Settings) -> Self {
+        Self { cluster: Cluster::new(settings), behind: Kind::ALL.into_iter().map(|kind| (kind, None)).collect() }
+    }
+
+    pub(super) fn apply(&mut self, Batch { kind, changes, _room }: Batch, mut note: impl FnMut(Effect)) {
+        let object_key = |key: Key| ObjectKey { kind, name: NamespacedName::new(key.namespace, key.name) };
+        for change in changes {
+            match change {
+                Change::Applied(_, object) => note(self.cluster.set(object)),
+                Change::Removed(key) => note(self.cluster.remove(&object_key(key))),
+                Change::Unreadable(key, error) => {
+                    tracing::warn!(kind = kind.name(), name = %key, error, "leaving out an unreadable object");
+                    note(self.cluster.remove(&object_key(key)));
+                }
+                Change::InSync | Change::Absent => {
+                    if let Some(Some(_)) = self.behind.remove(&kind) {
+                        tracing::info!(kind = kind.name(), "the watch has recovered");
+                    }
+                }
+                Change::OutOfDate(error) => {
+                    if self.behind.get(&kind).and_then(Option::as_ref) != Some(&error) {
+                        tracing::warn!(%error, "deciding nothing until the watch recovers");
+                    }
+                    self.behind.insert(kind, Some(error));
+                }
+            }
+        }
+    }
+
+    pub(super) fn is_current(&self) -> bool {
+        self.behind.is_empty()
+    }
+
+    /// Why a watch is out of date, unless it is only still listing.
+    pub(super) fn failure(&self) -> Option<&ApiError> {
+        self.behind.values().flatten().next()
+    }
+}
+
+fn collection(kind: Kind, namespace: &str) -> Target {
+    let (group, plural) = match kind {
+        Kind::Pod => return Resource::PODS.all().fields("status.phase!=Succeeded,status.phase!=Failed"),
+        Kind::ConfigMap => return Resource::CONFIG_MAPS.namespace(namespace),
+        Kind::Node => ("", "nodes"),
+        Kind::Namespace => ("", "namespaces"),
+        Kind::DaemonSet => ("apps", "daemonsets"),
+        Kind::ReplicaSet => ("apps", "replicasets"),
+        Kind::ReplicationController => ("", "replicationcontrollers"),
+        Kind::StatefulSet => ("apps", "statefulsets"),
+        Kind::Job => ("batch", "jobs"),
+        Kind::PodDisruptionBudget => ("policy", "poddisruptionbudgets"),
+        Kind::PersistentVolumeClaim => ("", "persistentvolumeclaims"),
+        Kind::PersistentVolume => ("", "persistentvolumes"),
+        Kind::StorageClass => ("storage.k8s.io", "storageclasses"),
+        Kind::CsiNode => ("storage.k8s.io", "csinodes"),
+        Kind::CsiDriver => ("storage.k8s.io", "csidrivers"),
+        Kind::CsiStorageCapacity => ("storage.k8s.io", "csistoragecapacities"),
+    };
+    Resource::new(group, "v1", plural).all()
+}
+
+fn encoding(kind: Kind) -> &'static dyn Encoding {
+    if matches!(kind, Kind::Pod | Kind::Node) { &Protobuf } else { &Json }
+}
+
+fn decode(decoder: &Decoder, kind: Kind, bytes: &[u8]) -> Result<Object, k8s_objects::Error> {
+    match kind {
+        Kind::Pod => decoder.pod_from_protobuf(bytes).map(Object::from),
+        Kind::Node => decoder.node_from_protobuf(bytes).map(Object::from),
+        _ => decoder.json(kind, bytes),
+    }
+}
+
+/// The watch keeps each name anyway.
+fn sharing_name(mut object: Object, key: &Key) -> Object {
+    if let Object::Pod(pod) = &mut object {
+        pod.name = key.name.clone().into();
+    }
+    object
+}
