@@ -97,6 +97,11 @@ impl Cluster {
         Ok(cluster)
     }
 
+    /// Signals kube-apiserver: `STOP` makes it hang without closing its connections, until `CONT`.
+    pub(crate) fn signal_server(&self, signal: &str) -> Result<()> {
+        self.processes[0].signal(signal)
+    }
+
     /// Starts kube-scheduler, and returns once it has turned a pod down.
     pub(crate) async fn start_scheduler(&mut self) -> Result<()> {
         let config = json!({
