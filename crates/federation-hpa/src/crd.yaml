@@ -214,7 +214,7 @@ spec:
                   type: string
                   enum: [Demand, Stepwise]
                 forbiddenWindow:
-                  description: Under Stepwise, how long after scaling a member neither gives nor takes. 2m unless given.
+                  description: Under Stepwise, how long after scaling a member gives nothing away. 2m unless given.
                   type: string
                   maxLength: 32
                   pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$'

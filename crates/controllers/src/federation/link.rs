@@ -13,21 +13,20 @@ use tokio::sync::Semaphore;
 use tokio::time::sleep;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::CONCURRENT_WRITES;
 use super::driver::{Message, Shared};
 use super::index::Kind;
+use super::{CONCURRENT_WRITES, WATCH_PERIOD};
 
 const HPAS: Resource = Resource::new("autoscaling", "v2", "horizontalpodautoscalers");
 /// For a probe or a write.
 const DEADLINE: Duration = Duration::from_secs(5);
 const PROBE_PERIOD: Duration = Duration::from_secs(5);
-/// Keeps a watch that hangs from going unnoticed for as long as `CREATE_SHOWS_WITHIN`.
-const WATCH_PERIOD: Duration = Duration::from_secs(30);
+
 const DISCOVERY_PERIOD: Duration = Duration::from_secs(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 /// How long the watch gets to show a write before it is planned again.
 const CHANGE_SHOWS_WITHIN: Duration = Duration::from_secs(5);
-/// Far longer, since room that is set aside for an HPA that never shows is in the end given away.
+/// Longer than a watch can hang unnoticed, since room set aside for an HPA that never shows is in the end given away.
 const CREATE_SHOWS_WITHIN: Duration = Duration::from_secs(60);
 
 /// What a member's tasks report.
@@ -98,6 +97,21 @@ impl Link {
         Task { id, _stop: stop.drop_guard() }
     }
 
+    /// Returns when a refused write is worth trying again. Trying for real would take room from the other members at
+    /// every attempt, so it asks by dry runs.
+    async fn await_acceptance(&self, key: &NamespacedName, write: &Write) {
+        // A deletion's options are in its body, where `dryRun` in the query does not reach.
+        if matches!(write, Write::Delete(_)) {
+            return sleep(LONGEST_PAUSE / 2).await;
+        }
+        for pause in ExponentialBuilder::new().with_max_delay(LONGEST_PAUSE).without_max_times().build() {
+            sleep(pause).await;
+            if !self.send(key, write, true).await.is_err_and(|error| is_refusal(&error, write)) {
+                return;
+            }
+        }
+    }
+
     async fn send(&self, key: &NamespacedName, write: &Write, dry_run: bool) -> Result<(), ApiError> {
         let client = self.client.with_deadline(DEADLINE);
         let hpas = HPAS.namespace(&key.namespace).query("dryRun", if dry_run { "All" } else { "" });
@@ -108,7 +122,7 @@ impl Link {
                 let operations = patch.as_array().and_then(|all| all.get(usize::from(dry_run)..));
                 client.json_patch::<IgnoredAny>(&hpas.named(&key.name), &operations).await.map(drop)
             }
-            Write::Delete(_) if dry_run => return Ok(()),
+
             Write::Delete(uid) => client.delete(&hpas.named(&key.name), Some(uid)).await,
         };
         self.shared.metrics.count_write(&self.member, &sent);
@@ -172,21 +186,11 @@ impl Errand {
         drop(turn);
 
         let creating = matches!(step.write, Write::Create(_));
-        // Someone else was first, which the watch will show.
-        let is_overtaken = |error: &ApiError| {
-            error.is_conflict() || error.is_not_found() && !creating || matches!(error.failure, Failure::Withheld(_))
-        };
         let aftermath = async {
             match &sent {
-                Err(error) if !is_overtaken(error) => {
+                Err(error) if is_refusal(error, &step.write) => {
                     self.tell(News::Refused(key.clone(), error.to_string())).await;
-                    // Trying for real would take room from the other members at every attempt.
-                    for pause in ExponentialBuilder::new().with_max_delay(LONGEST_PAUSE).without_max_times().build() {
-                        sleep(pause).await;
-                        if self.link.send(&key, &step.write, true).await.err().as_ref().is_none_or(is_overtaken) {
-                            break;
-                        }
-                    }
+                    self.link.await_acceptance(&key, &step.write).await;
                 }
                 _ => sleep(if creating { CREATE_SHOWS_WITHIN } else { CHANGE_SHOWS_WITHIN }).await,
             }
@@ -197,4 +201,10 @@ impl Errand {
         }
         self.stop.run_until_cancelled(aftermath).await
     }
+}
+
+/// Whether the member itself objects, or is unwell. Otherwise someone else was first, which the watch will show.
+fn is_refusal(error: &ApiError, write: &Write) -> bool {
+    let is_gone = error.is_not_found() && !matches!(write, Write::Create(_));
+    !(error.is_conflict() || is_gone || matches!(error.failure, Failure::Withheld(_)))
 }

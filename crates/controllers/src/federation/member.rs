@@ -1,19 +1,15 @@
 //! What is known of one member.
 
 use std::collections::{BTreeMap, HashMap};
-use std::time::Duration;
 
 use core_types::{Labels, Name, NamespacedName};
 use federation_hpa::{Contact, FederatedHpa, Hpa, Seen, Step, Workload};
 use kube_edge::Change;
-use tokio::time::Instant;
 
+use super::events;
 use super::index::{Kind, TargetIndex};
 use super::link::{Link, News, Task, TaskId};
-use super::{events, name_of};
-
-/// How long a source that has worked may fail before anyone is told. Watches expire and reconnect as a matter of course.
-const GRACE: Duration = Duration::from_secs(5);
+use super::source::Source;
 
 pub(super) struct Member {
     /// `None` while it is leaving.
@@ -45,70 +41,6 @@ struct Workloads {
 struct Attempt {
     task: Task,
     refusal: Option<String>,
-}
-
-#[derive(Default)]
-enum Source {
-    #[default]
-    Starting,
-    Working,
-    Faltering(Instant, String),
-    Down(String),
-}
-
-impl Source {
-    /// Each of these three returns whether the verdict has changed.
-    fn succeed(&mut self) -> bool {
-        matches!(std::mem::replace(self, Self::Working), Self::Starting | Self::Down(_))
-    }
-
-    fn fail(&mut self, why: impl ToString) -> bool {
-        let starting = matches!(self, Self::Starting);
-        match self {
-            Self::Starting => *self = Self::Down(why.to_string()),
-            Self::Working => *self = Self::Faltering(Instant::now(), why.to_string()),
-            Self::Faltering(..) | Self::Down(_) => {}
-        }
-        starting
-    }
-
-    fn age(&mut self) -> bool {
-        let Self::Faltering(since, why) = self else { return false };
-        let over = since.elapsed() >= GRACE;
-        if over {
-            *self = Self::Down(std::mem::take(why));
-        }
-        over
-    }
-
-    fn trouble(&self) -> Option<&str> {
-        if let Self::Down(why) = self { Some(why) } else { None }
-    }
-
-    fn is_starting(&self) -> bool {
-        matches!(self, Self::Starting)
-    }
-
-    /// Takes note of what a change says of the watch, and returns what it says of an object.
-    fn sift<T>(
-        &mut self,
-        change: Change<T>,
-        touch: &mut impl FnMut(Touched),
-    ) -> Option<(NamespacedName, Option<Result<T, String>>)> {
-        let verdict_changed = match change {
-            Change::Applied(key, object) => return Some((name_of(key), Some(Ok(object)))),
-            Change::Unreadable(key, why) => {
-                return Some((name_of(key), Some(Err(format!("unreadable object: {why}")))));
-            }
-            Change::Removed(key) => return Some((name_of(key), None)),
-            Change::InSync | Change::Absent => self.succeed(),
-            Change::OutOfDate(error) => self.fail(error),
-        };
-        if verdict_changed {
-            touch(Touched::All);
-        }
-        None
-    }
 }
 
 impl Member {
@@ -196,10 +128,11 @@ impl Member {
         let is_writing = |key| self.writes.get(key).is_some_and(|attempt| attempt.task.id == from);
         match news {
             News::Probe(answer) if listening => {
-                if match answer {
+                let verdict_changed = match answer {
                     Ok(()) => self.probe.succeed(),
                     Err(error) => self.probe.fail(error),
-                } {
+                };
+                if verdict_changed {
                     touch(Touched::All);
                 }
             }

@@ -12,9 +12,10 @@ mod member;
 mod metrics;
 mod roster;
 mod secrets;
+mod source;
 
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use core_types::{Labels, Name, NamespacedName, Timestamp};
 use federation_hpa::Allocator;
@@ -28,6 +29,8 @@ use crate::leading::while_leading;
 
 /// How many writes may be under way to one cluster.
 const CONCURRENT_WRITES: usize = 16;
+/// How often watches are renewed, which is about how soon one that hangs is noticed.
+const WATCH_PERIOD: Duration = Duration::from_secs(30);
 
 /// Everything that the controller runs with.
 pub struct Federation {

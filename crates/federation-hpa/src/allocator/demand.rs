@@ -63,10 +63,10 @@ impl Claim {
             }
         };
         let most = member.most();
-        let [wanted, running] = [wanted, running].map(|count| count.min(usable(member)).min(most));
+        let (wanted, running) = (wanted.min(most), running.min(most));
         // Taking running replicas away for a small dip would chase every wobble of the metric.
         let clear_surplus = running.saturating_sub(wanted) > (running / 4).max(1);
-        let need = if clear_surplus { wanted } else { wanted.max(running) };
+        let need = if clear_surplus { wanted } else { wanted.max(running) }.min(usable(member));
         let busiest = need.max(running).max(1);
         Self {
             least: if member.limits.min > 1 { member.least() } else { 0 },

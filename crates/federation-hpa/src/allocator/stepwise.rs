@@ -15,7 +15,7 @@ use super::{Allocation, Allocator, Bounds, Member, Reading, Request, left, sum};
 /// [`Demand`](super::Demand) follows at once.
 #[derive(Clone, Copy, Debug)]
 pub struct Stepwise {
-    /// How long after scaling a member neither gives nor takes.
+    /// How long after scaling a member gives nothing, and takes nothing unless its metrics ask for it.
     pub forbidden_window: Duration,
 }
 
@@ -47,8 +47,10 @@ impl Stepwise {
         Some(member.local?.last_scale? + self.forbidden_window)
     }
 
+    /// An HPA that has never had cause to scale is settled once it has read its metrics.
     fn is_settled(&self, member: &Member, now: Timestamp) -> bool {
-        self.window_end(member).is_some_and(|end| end <= now)
+        let has_read = member.local.is_some_and(|local| matches!(local.reading, Reading::Wants(_)));
+        self.window_end(member).map_or(has_read, |end| end <= now)
     }
 }
 
@@ -99,7 +101,8 @@ impl Seat {
             offers_max: max > min && (pristine || settled && has_room),
             takes_min: settled && min < max && desired > min && !shuns_min,
             shuns_min,
-            needs_max: settled && current == desired && desired == max && wanted.is_none_or(|wanted| wanted > max),
+            // The original deals unclaimed offers to any member, in its window or not. Here one that is short comes first.
+            needs_max: current == desired && desired == max && wanted.map_or(settled, |wanted| wanted > max),
         }
     }
 

@@ -95,7 +95,7 @@ fn members_stay_within_their_own_limits() {
 
 #[test]
 fn stepwise_says_when_a_window_ends() {
-    let members = [with(running(2, 2, 5), |local| local.last_scale = Some(START - Duration::from_secs(20))), idle(8)];
+    let members = [running(2, 2, 5), with(idle(8), |local| local.last_scale = Some(START - Duration::from_secs(20)))];
     let ask = |now| {
         Stepwise::default().allocate(&Request { total: Bounds::new(2, 10), members: &members, edited: false, now })
     };
@@ -105,7 +105,8 @@ fn stepwise_says_when_a_window_ends() {
 }
 
 #[test]
-fn demand_takes_from_a_member_that_never_scaled() {
+fn a_member_that_never_scaled_gives_too() {
+    both_give("1..2 1..2", 2, 4, &[running(1, 1, 2), with(idle(3), |local| local.last_scale = None)]);
     assert_eq!(share(&Demand, 2, 4, &[full(1), with(idle(3), |local| local.last_scale = None)]), "1..2 1..2");
 }
 
@@ -137,6 +138,7 @@ fn demand_moves_the_minimum_out_of_the_way() {
 fn demand_gives_away_what_a_stalled_member_cannot_use() {
     let stalled = Member { pods: Pods::Stalled { ready: 16 }, ..running(50, 50, 80) };
     assert_eq!(share(&Demand, 2, 100, &[stalled, running(50, 50, 200)]), "1..19 1..81");
+    assert_eq!(share(&Demand, 2, 52, &[stalled, idle(2)]), "1..50 1..2");
 }
 
 #[test]

@@ -23,10 +23,10 @@ fn a_shift_of_load_is_followed_in_one_step_whatever_the_name() {
 }
 
 #[test]
-fn stepwise_moves_one_replica_a_window() {
+fn stepwise_waits_out_the_givers_window_and_then_moves_a_replica_at_a_time() {
     let mut world = World::settled(json!({"allocator": "Stepwise", "forbiddenWindow": "1m"}), &[2, 2]);
     world.load(&[90, 2]);
-    for (seconds, max) in [(60, 50), (59, 50), (1, 51), (0, 51), (60, 52)] {
+    for (seconds, max) in [(10, 50), (10, 50), (40, 51), (10, 52), (10, 53)] {
         world.tick(seconds);
         assert_eq!(world.maxima(), [max, 100 - max]);
     }

@@ -188,7 +188,7 @@ impl World {
     }
 
     pub(crate) fn settle(&mut self) {
-        assert!((0..20).any(|_| self.tick(1) == 0), "no rest: {:?}", self.maxima());
+        assert!((0..200).any(|_| self.tick(1) == 0), "no rest: {:?}", self.maxima());
     }
 }
 
