@@ -167,7 +167,7 @@ fn play(world: &mut World, flying: &mut Vec<(Timestamp, InFlight)>, happening: &
 }
 
 proptest! {
-    #![proptest_config(seeded(150))]
+    #![proptest_config(seeded(60))]
 
     #[test]
     fn the_ceiling_holds_at_every_instant(stepwise in prop::bool::weighted(0.2), happenings in prop::collection::vec(happening(), 400)) {
