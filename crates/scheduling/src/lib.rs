@@ -24,6 +24,7 @@
 
 mod census;
 mod collections;
+mod configuration;
 mod filters;
 mod fork;
 mod journal;
@@ -37,6 +38,7 @@ pub mod scoring;
 mod snapshot;
 mod storage;
 
+pub use configuration::{ConfigurationError, SchedulerConfiguration};
 pub use fork::Fork;
 pub use misfit::{ClaimFault, Misfit};
 pub use node_info::NodeInfo;
