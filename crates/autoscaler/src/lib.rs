@@ -1,4 +1,15 @@
-//! Kubernetes node, vertical and federated autoscaling.
+//! Kubernetes node, vertical and federated autoscaling, as a library: the `autoscaler` program with your own parts in it.
+//!
+//! ```no_run
+//! use autoscaler::{Autoscaler, planner::expanders::LeastNodes};
+//!
+//! fn main() -> std::process::ExitCode {
+//!     Autoscaler::new().plugins(|plugins| plugins.expanders.push(Box::new(LeastNodes))).run()
+//! }
+//! ```
+//!
+//! The result keeps every flag and subcommand. The crates that define the traits are re-exported, so this one is the
+//! only dependency needed.
 
 #![allow(dead_code, unused_imports, reason = "the subcommands that use the frame are still to come")]
 
@@ -8,4 +19,5 @@ mod exit;
 mod flags;
 mod logging;
 
-pub use builder::Autoscaler;
+pub use builder::{Autoscaler, ProviderFlags};
+pub use {core_types, estimator, federation_hpa, planner, price_expander, scale_down_processors, scheduling};

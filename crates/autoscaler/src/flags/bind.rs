@@ -3,7 +3,7 @@
 
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches, parser::ValueSource};
 
-use super::{FlagValue, NO_EFFECT, UNSUPPORTED};
+use super::{FlagValue, NO_EFFECT, Spelling, UNSUPPORTED, spelling::as_switch, value::Value};
 
 /// Settings that flags fill in.
 pub(crate) trait FlagSet: Default {
@@ -30,7 +30,26 @@ impl Binder<'_> {
 
     /// A flag with one value: the last one given wins.
     pub(crate) fn one<T: FlagValue>(&mut self, name: &'static str, field: &mut T, help: &'static str) {
-        let arg = || flag::<T>(name, help).default_values(Some(field.show()).filter(|text| !text.is_empty()));
+        self.spelled(name, field, Spelling { placeholder: T::PLACEHOLDER, parse: T::parse, show: T::show }, help);
+    }
+
+    /// The same for a value that is not written the way its type usually is.
+    pub(crate) fn spelled<T: Value>(
+        &mut self,
+        name: &'static str,
+        field: &mut T,
+        how: Spelling<T>,
+        help: &'static str,
+    ) {
+        let arg = || {
+            let default = Some((how.show)(field)).filter(|text| !text.is_empty());
+            Arg::new(name)
+                .long(name)
+                .help(help)
+                .value_name(how.placeholder)
+                .value_parser(how.parse)
+                .default_values(default)
+        };
         if let Some(value) = self.visit::<T>(name, arg).pop() {
             *field = value;
         }
@@ -65,6 +84,14 @@ impl Binder<'_> {
         self.hidden::<bool>(names, UNSUPPORTED);
     }
 
+    /// A switch that changes nothing, and that Cluster Autoscaler refuses to turn off.
+    pub(crate) fn always_on(&mut self, name: &'static str) {
+        if self.matches.is_none() {
+            let parse = |text: &str| if bool::parse(text)? { Ok(()) } else { Err(String::from("it is always on")) };
+            self.declared.push(as_switch(flag::<bool>(name, "")).value_parser(parse).help_heading(NO_EFFECT));
+        }
+    }
+
     /// Whether the user gave the flag, which must already be bound.
     pub(crate) fn given(&self, name: &str) -> bool {
         self.matches.is_some_and(|matches| matches.value_source(name) == Some(ValueSource::CommandLine))
@@ -76,12 +103,12 @@ impl Binder<'_> {
         }
     }
 
-    fn visit<T: FlagValue>(&mut self, name: &str, arg: impl FnOnce() -> Arg) -> Vec<T> {
+    fn visit<T: Value>(&mut self, name: &str, arg: impl FnOnce() -> Arg) -> Vec<T> {
         let Some(matches) = self.matches else {
             self.declared.push(arg().help_heading(self.heading));
             return Vec::new();
         };
-        matches.get_many(name).into_iter().flatten().cloned().collect()
+        matches.get_many(name).filter(|_| self.given(name)).into_iter().flatten().cloned().collect()
     }
 }
 

@@ -4,16 +4,19 @@
 //! a settings struct. Either way they accept every spelling that Go's pflag does.
 
 mod bind;
+mod compound;
+mod deciding;
 mod providers;
 mod shared;
 mod spelling;
 mod value;
 
 pub(crate) use bind::{Binder, FlagSet, Flags};
+pub(crate) use deciding::Deciding;
 pub(crate) use providers::Providers;
 pub(crate) use shared::{Address, Api, Cluster, Election};
 pub(crate) use spelling::{Parsed, go_style, parse};
-pub(crate) use value::FlagValue;
+pub(crate) use value::{FlagValue, Spelling};
 
 /// The help heading of flags that are accepted but change nothing. They are hidden, and named in the log when given.
 pub(crate) const NO_EFFECT: &str = "Accepted, with no effect";

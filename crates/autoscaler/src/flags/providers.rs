@@ -12,9 +12,9 @@ use crate::exit::BadInput;
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Providers {
     pub(crate) name: String,
-    config: Option<PathBuf>,
-    groups: Vec<String>,
-    discovery: Vec<String>,
+    pub(crate) config: Option<PathBuf>,
+    pub(crate) groups: Vec<String>,
+    pub(crate) discovery: Vec<String>,
     config_is_authoritative: bool,
 }
 

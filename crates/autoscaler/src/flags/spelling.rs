@@ -25,12 +25,16 @@ pub(crate) fn go_style(command: Command) -> Command {
             let off = arg.get_default_values() == ["false"];
             let parser: ValueParser =
                 if holds::<Option<bool>>(&arg) { Option::<bool>::parse.into() } else { bool::parse.into() };
-            arg = arg.action(ArgAction::Set).value_parser(parser).value_name("BOOL");
-            arg = arg.num_args(0..=1).require_equals(true).default_missing_value("true").hide_default_value(off);
+            arg = as_switch(arg).value_parser(parser).hide_default_value(off);
         }
         let hidden = arg.is_hide_set() || matches!(arg.get_help_heading(), Some(NO_EFFECT | UNSUPPORTED));
         arg.hide(hidden)
     })
+}
+
+/// Makes a flag mean `=true` when it stands alone.
+pub(super) fn as_switch(arg: Arg) -> Arg {
+    arg.action(ArgAction::Set).value_name("BOOL").num_args(0..=1).require_equals(true).default_missing_value("true")
 }
 
 /// Parses `words`, the program's name first, against a command that went through [`go_style`].

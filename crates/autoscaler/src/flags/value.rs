@@ -1,9 +1,21 @@
 //! The types that a flag can hold, read as Go reads them.
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{num::NonZeroU32, path::PathBuf, sync::Arc, time::Duration};
 
-/// A type that a flag can hold.
-pub(crate) trait FlagValue: Clone + Send + Sync + 'static {
+/// What clap asks of a parsed value.
+pub(crate) trait Value: Clone + Send + Sync + 'static {}
+
+impl<T: Clone + Send + Sync + 'static> Value for T {}
+
+/// One way to write a `T`. The fields mean what [`FlagValue`]'s items do.
+pub(crate) struct Spelling<T> {
+    pub(crate) placeholder: &'static str,
+    pub(crate) parse: fn(&str) -> Result<T, String>,
+    pub(crate) show: fn(&T) -> String,
+}
+
+/// A type that a flag can hold, and the usual way to write it.
+pub(crate) trait FlagValue: Value {
     /// What stands for the value in `--help`.
     const PLACEHOLDER: &'static str;
 
@@ -65,6 +77,18 @@ macro_rules! integers {
 
 integers!(i32, i64, u16, u32, u64, usize);
 
+impl FlagValue for NonZeroU32 {
+    const PLACEHOLDER: &'static str = u32::PLACEHOLDER;
+
+    fn parse(text: &str) -> Result<Self, String> {
+        u32::parse(text).ok().and_then(Self::new).ok_or_else(|| "expected an integer of at least 1".into())
+    }
+
+    fn show(&self) -> String {
+        self.to_string()
+    }
+}
+
 macro_rules! floats {
     ($($kind:ty),*) => {$(
         impl FlagValue for $kind {
@@ -99,7 +123,7 @@ macro_rules! texts {
     )*};
 }
 
-texts!(String, Arc<str>);
+texts!(String, Arc<str>, core_types::Name);
 
 impl FlagValue for PathBuf {
     const PLACEHOLDER: &'static str = "PATH";
