@@ -3,5 +3,5 @@
 mod groups;
 mod input;
 
-pub use groups::{InferredGroups, UNBOUNDED, infer_groups};
+pub use groups::{GroupSpec, InferredGroups, UNBOUNDED, infer_groups, read_groups, resolve_groups};
 pub use input::{InputError, Manifest, limits, read_json, read_manifests, read_yaml};

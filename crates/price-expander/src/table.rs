@@ -48,6 +48,7 @@ pub fn instance_type(node: &Node) -> Option<&Name> {
 
 /// The labels that mark a machine which the cloud may take back. Clouds differ in the values' case.
 const SPOT_LABELS: &[(&str, &[&str])] = &[
+    ("autoscaler.internal/spot", &["true"]),
     ("cloud.google.com/gke-preemptible", &["true"]),
     ("cloud.google.com/gke-provisioning", &["spot", "preemptible"]),
     ("cloud.google.com/gke-spot", &["true"]),
@@ -60,7 +61,7 @@ const SPOT_LABELS: &[(&str, &[&str])] = &[
     ("node.kubernetes.io/lifecycle", &["spot"]),
 ];
 
-/// Whether the capacity-type labels of EKS, GKE, AKS, kOps, Cluster API or Karpenter call `node` spot or preemptible.
+/// Whether a provider, or the capacity-type label of EKS, GKE, AKS, kOps, Cluster API or Karpenter, calls `node` spot.
 pub fn is_spot(node: &Node) -> bool {
     SPOT_LABELS.iter().any(|(key, values)| {
         node.labels.get(key).is_some_and(|found| values.iter().any(|value| found.eq_ignore_ascii_case(value)))

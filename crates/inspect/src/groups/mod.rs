@@ -1,10 +1,12 @@
 //! Node groups for a cluster whose provider is not asked.
 
+mod file;
 mod infer;
 
 use std::sync::Arc;
 
 use core_types::{Cloud, Instance, Node, NodeGroup};
+pub use file::{GroupSpec, read_groups, resolve_groups};
 pub use infer::{InferredGroups, infer_groups};
 
 /// The maximum of a group that has none. No cluster comes near it, and sums of it do not overflow.

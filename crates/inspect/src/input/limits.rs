@@ -8,3 +8,5 @@ pub const OBJECT_BYTES: usize = 16 << 20;
 pub const DEPTH: usize = 100;
 /// The bytes that the anchors and aliases of one YAML dump may stand for.
 pub const ALIAS_BYTES: usize = 128 << 20;
+/// The pods that added manifests may make, together.
+pub const ADDED_PODS: usize = 500_000;
