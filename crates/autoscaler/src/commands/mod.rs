@@ -2,6 +2,7 @@
 
 mod crds;
 mod federate;
+mod nodes;
 
 use std::{ffi::OsString, process::ExitCode};
 
@@ -19,6 +20,8 @@ use crate::{
 struct CommandLine {
     #[command(subcommand)]
     job: Option<Job>,
+    #[command(flatten)]
+    nodes: Flags<nodes::Nodes>,
 }
 
 #[derive(Subcommand)]
@@ -34,7 +37,7 @@ enum Job {
 impl CommandLine {
     fn run(self, autoscaler: Autoscaler) -> anyhow::Result<()> {
         match self.job {
-            None => Ok(definition().print_help()?),
+            None => self.nodes.0.run(&autoscaler),
             Some(Job::Federate(flags)) => flags.0.run(autoscaler),
             Some(Job::Crds) => crds::run(),
             Some(Job::Completions { shell }) => {
