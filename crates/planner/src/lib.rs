@@ -41,6 +41,7 @@ mod scale_down;
 mod scale_up;
 mod settings;
 mod totals;
+mod trials;
 mod window;
 
 pub use cluster::{Cluster, Effect};
@@ -56,4 +57,5 @@ pub use processors::{
 pub use recording::{Recording, Replay, ReplayError};
 pub use scale_up::{Market, NewNode, NodeGroupListProcessor, Offer, OneGroupAtATime, ScaleUpStrategy, Verdict};
 pub use settings::*;
+pub use trials::NodeTrial;
 pub use window::{DisruptionWindow, WindowError};

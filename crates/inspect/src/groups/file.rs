@@ -38,6 +38,9 @@ pub struct GroupSpec {
     pub node_selector: Option<Labels>,
     /// The price of one node.
     pub price: Option<Price>,
+    /// Whether it is only ever empty or at its maximum.
+    #[serde(default)]
+    pub zero_or_max: bool,
     /// How many nodes a simulation starts it with.
     pub nodes: Option<u32>,
     /// How long its simulated machines take to become ready.
@@ -127,9 +130,13 @@ impl GroupSpec {
         if min > max {
             return Err(format!("its min of {min} is above its max of {max}"));
         }
+        if self.zero_or_max && self.max.is_none() {
+            return Err("zeroOrMax needs a max".into());
+        }
+        let options = GroupOptions { zero_or_max: self.zero_or_max, ..options.clone() };
         let template = self.template.as_ref().map(|template| self.new_node(template)).transpose()?;
         let template = template.map(|node| Arc::new(node.into()));
-        Ok(NodeGroup { template, price: self.price, options: options.clone(), ..NodeGroup::new(&self.name, min, max) })
+        Ok(NodeGroup { template, price: self.price, options, ..NodeGroup::new(&self.name, min, max) })
     }
 
     fn new_node(&self, template: &NewNode) -> Result<Node, String> {
