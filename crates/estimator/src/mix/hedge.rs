@@ -1,6 +1,6 @@
 //! The search for the mix that is cheapest once the nodes for pods that the scheduler strands are paid for too.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use scheduling::ResourceScoring;
 
@@ -13,12 +13,20 @@ use super::rehearsal::Rehearsals;
 const MOST_SCENARIOS: u64 = 24;
 /// What it is worth, as a share of the price, that no pod has to wait for a second purchase.
 const WAIT: f64 = 0.02;
+/// How much of a mix's loss in a single scenario may be put down to bad luck, as a share of its price.
+const LUCK: f64 = 0.025;
+/// The most room that a proposal aims to have to spare.
+const MOST_SLACK: f64 = 0.14;
+/// By how much a proposal may favour one bin over another for no reason.
+const WHIM: f64 = 0.8;
+/// What each further kind of pod adds to a second purchase, which the scheduler will not fill perfectly either.
+const SECOND_WASTE: f64 = 0.04;
 /// How many proposals in a row may be of no use before the search gives up.
 const PATIENCE: u32 = 3000;
 
 /// The steps that the search may take. One is some nanoseconds.
 fn budget(problem: &Problem) -> u64 {
-    (problem.pod_count() * 20_000).clamp(12_000_000, 120_000_000)
+    (problem.pod_count() * 20_000).clamp(9_000_000, 90_000_000)
 }
 
 pub(super) fn against_scheduler(
@@ -39,6 +47,7 @@ pub(super) fn against_scheduler(
         builder: Builder::new(problem),
         demand: problem.demand(),
         seen: HashSet::new(),
+        second_purchases: HashMap::new(),
         best: Best {
             basket: Basket::of(problem, &tight.nodes),
             losses: vec![f64::MAX / 1e3; scenarios],
@@ -76,6 +85,8 @@ struct Hedge<'a> {
     rehearsals: Rehearsals<'a>,
     builder: Builder<'a>,
     demand: Size,
+    /// What [`second_purchase`](Self::second_purchase) has found so far.
+    second_purchases: HashMap<Contents, f64>,
     seen: HashSet<Vec<u32>>,
     best: Best<'a>,
 }
@@ -92,13 +103,13 @@ impl<'a> Hedge<'a> {
                 basket.remove(bin);
             }
         }
-        let slack = 1.0 + (0.14 * chance.f64() - 0.02).max(0.0);
+        let slack = 1.0 + MOST_SLACK * (1.2 * chance.f64() - 0.2).max(0.0);
         let mut short = self.demand.map(|demand| demand * slack);
         for (bin, count) in bins.iter().zip(&basket.counts) {
             short.iter_mut().zip(&bin.room).for_each(|(short, room)| *short -= room * f64::from(*count));
         }
         // Each proposal has its own likings, and so tends to keep to few bins.
-        let likings: Vec<_> = bins.iter().map(|bin| (1.0 + 0.3 * chance.f64()) / bin.cost).collect();
+        let likings: Vec<_> = bins.iter().map(|bin| (1.0 + WHIM * chance.f64()) / bin.cost).collect();
         while short.iter().any(|short| *short > 0.0) {
             let merit = |bin: &usize| {
                 let shares =
@@ -128,10 +139,9 @@ impl<'a> Hedge<'a> {
             if stranded.is_empty() {
                 layout.get_or_insert_with(|| self.rehearsals.layout());
             }
-            losses.push(if stranded.is_empty() { 0.0 } else { WAIT * cost + self.second_purchase(&stranded) });
-            // The fewer scenarios have been played, the more is put down to bad luck.
+            losses.push(if stranded.is_empty() { 0.0 } else { WAIT * cost + self.second_purchase(stranded) });
             let played = losses.len() as f64;
-            let benefit_of_doubt = 0.08 * cost * (1.0 / played - 1.0 / scenarios as f64).sqrt();
+            let benefit_of_doubt = LUCK * cost * (1.0 / played - 1.0 / scenarios as f64).sqrt();
             if cost + losses.iter().sum::<f64>() / played - benefit_of_doubt >= to_beat {
                 return false;
             }
@@ -145,14 +155,14 @@ impl<'a> Hedge<'a> {
     }
 
     /// Roughly what nodes for these pods would cost.
-    fn second_purchase(&mut self, stranded: &Contents) -> f64 {
-        let cheapest = |(index, count): &(usize, u32)| {
-            let item = &self.problem.items[*index];
-            let bins = self.problem.bins.iter().filter(|bin| bin.takes[*index]);
-            bins.map(|bin| bin.cost * f64::from(count.div_ceil(item.per_node(bin).max(1)))).fold(f64::MAX, f64::min)
-        };
-        self.builder.steps += (2 * stranded.len() * self.problem.bins.len()) as u64;
-        stranded.iter().map(cheapest).sum()
+    fn second_purchase(&mut self, stranded: Contents) -> f64 {
+        *self.second_purchases.entry(stranded).or_insert_with_key(|stranded| {
+            let mut basket = Basket::within(self.problem, vec![u32::MAX; self.problem.bins.len()]);
+            basket.quotas.fill(i64::MAX);
+            self.builder.noise = 0.0;
+            self.builder.build(stranded.iter().copied(), &mut basket);
+            basket.cost() * (1.0 + SECOND_WASTE * (stranded.len() - 1).min(4) as f64)
+        })
     }
 
     /// A way to hold all pods on exactly these nodes, if one is easily found.

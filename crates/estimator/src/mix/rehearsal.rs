@@ -19,7 +19,7 @@ use super::problem::{Problem, Size};
 /// Time is counted in pods placed. Failing takes longer, as the scheduler then writes the pod's status.
 const FAILURE_TIME: u32 = 8;
 /// The times between one node becoming ready and the next: from all at once to each seeing the whole queue.
-const GAPS: [u32; 8] = [8, 0, 24, 4, 12, 10_000, 2, 48];
+const GAPS: [u32; 7] = [8, 0, 20, 4, 12, 10_000, 6];
 
 /// One way that things may go.
 struct Scenario {
@@ -211,11 +211,11 @@ impl Scenario {
     fn new<'a>(problem: &Problem, pod: impl Fn(usize) -> &'a Pod, number: usize) -> Self {
         let mut chance = fastrand::Rng::with_seed(number as u64);
         let mut items: Vec<_> = (0..problem.items.len()).collect();
-        if number % 3 == 2 {
+        if number % 6 == 5 {
             chance.shuffle(&mut items);
         } else {
             items.sort_by_key(|item| {
-                (number.is_multiple_of(3).then(|| pod(*item).created), pod(*item).namespace(), &pod(*item).name)
+                (number.is_multiple_of(2).then(|| pod(*item).created), pod(*item).namespace(), &pod(*item).name)
             });
         }
         let mut queue: Vec<_> =
