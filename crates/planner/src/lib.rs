@@ -24,6 +24,7 @@
 
 pub mod balancing;
 mod cluster;
+mod consolidation;
 mod decision;
 pub mod expanders;
 mod fleet;
@@ -55,7 +56,9 @@ pub use processors::{
     AutoscalingStatusProcessor, ExpanderError, Plugins, Processors, ScaleDownStatusProcessor, ScaleUpStatusProcessor,
 };
 pub use recording::{Recording, Replay, ReplayError};
-pub use scale_up::{Market, NewNode, NodeGroupListProcessor, Offer, OneGroupAtATime, ScaleUpStrategy, Verdict};
+pub use scale_up::{
+    Cheapest, Market, NewNode, NodeGroupListProcessor, Offer, OneGroupAtATime, ScaleUpStrategy, Verdict,
+};
 pub use settings::*;
 pub use trials::NodeTrial;
 pub use window::{DisruptionWindow, WindowError};

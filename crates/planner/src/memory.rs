@@ -3,6 +3,7 @@
 use core_types::{Unremovable, UnremovableReason};
 use serde::{Deserialize, Serialize};
 
+use crate::consolidation::Consolidation;
 use crate::fleet::Registry;
 use crate::outbox::Outbox;
 use crate::pending::{Promises, Steering};
@@ -21,6 +22,7 @@ pub(crate) struct Memory {
     pub(crate) cooldowns: Cooldowns,
     pub(crate) soft_taints: SoftTaints,
     pub(crate) removals: Removals,
+    pub(crate) consolidation: Consolidation,
     pub(crate) gathering: bool,
 }
 
@@ -28,6 +30,13 @@ impl Memory {
     /// Whether no call of ours could still change what the provider says.
     pub(crate) fn is_settled(&self) -> bool {
         self.registry.groups.values().all(|ledger| ledger.settled)
+    }
+
+    /// Goes back to `before` a decision's actions, keeping only what a dry run learns by watching.
+    pub(crate) fn take_back(&mut self, before: Self) {
+        let Self { timers, outbox, consolidation, .. } = std::mem::replace(self, before);
+        (self.timers, self.outbox, self.consolidation) =
+            (timers, outbox.owing_nothing(), consolidation.without_attempt());
     }
 
     pub(crate) fn record(&mut self, Outcome { id, result }: Outcome, settings: &Settings, now: &Now) {
@@ -70,6 +79,7 @@ impl Memory {
             self.cooldowns.start(&group, settings.scale_down.delay_after_failure, &settings.scale_down, now);
         }
         for node in nodes {
+            self.consolidation.removal_failed(&node, &cause.to_string(), &mut self.timers, &mut self.outbox, now);
             let verdict = Unremovable::new(node, UnremovableReason::NotUnneededOtherReason);
             self.timers.rest(verdict.because(format!("its removal was given up: {cause}")), settings, now);
         }

@@ -53,6 +53,10 @@ impl Outbox {
         self.owed.remove(&id).map(|(action, _)| action)
     }
 
+    pub(crate) fn owing_nothing(self) -> Self {
+        Self { owed: BTreeMap::new(), ..self }
+    }
+
     pub(crate) fn under_way(&self) -> impl Iterator<Item = &Action> {
         self.owed.values().map(|(action, _)| action)
     }

@@ -13,7 +13,7 @@ use crate::{Cluster, Now, Outcome, Plan, Processors, Progress, Settings, Verdict
 const LONGEST_REST: Duration = Duration::from_mins(1);
 
 /// A decision that called for nothing, and what it was made from.
-struct Rest {
+pub(crate) struct Rest {
     plan: Plan,
     revision: u64,
     cloud: Cloud,
@@ -28,7 +28,7 @@ pub struct Planner {
     pub(crate) settings: Settings,
     pub(crate) processors: Processors,
     pub(crate) memory: Memory,
-    rest: Option<Rest>,
+    pub(crate) rest: Option<Rest>,
     /// The groups as the latest decision found them.
     stalls: Vec<Stall>,
     gpu_label: core_types::Name,
@@ -78,7 +78,11 @@ impl Planner {
         let (plan, stalls) =
             Decision::new(&self.settings, &mut self.processors, &mut self.memory, now).make(cluster, cloud);
         (self.stalls, self.gpu_label) = (stalls, cloud.gpu_label.clone());
-        if plan.progress.steps.is_empty() && plan.progress.notices.is_empty() && self.memory.is_settled() {
+        if !plan.is_productive()
+            && plan.progress.steps.is_empty()
+            && plan.progress.notices.is_empty()
+            && self.memory.is_settled()
+        {
             self.rest = Some(Rest { plan: plan.clone(), revision: cluster.revision, cloud: cloud.clone() });
         }
         plan

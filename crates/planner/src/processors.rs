@@ -17,7 +17,7 @@ use crate::expanders::{LeastNodes, LeastWaste, MostPods, Priority, Random};
 use crate::outbox::Outbox;
 use crate::scale_up::Chain;
 use crate::{
-    ClusterStatus, CustomResourcesProcessor, GpuProcessor, NodeGroupListProcessor, OneGroupAtATime, Plan,
+    Cheapest, ClusterStatus, CustomResourcesProcessor, GpuProcessor, NodeGroupListProcessor, OneGroupAtATime, Plan,
     PodListProcessor, ScaleDownStatus, ScaleUpStatus, ScaleUpStrategy, Settings, TemplateNodeInfoProvider, pending,
 };
 
@@ -123,6 +123,7 @@ impl Processors {
             duration: Cap::from_flag(settings.scale_up.max_group_binpacking_time),
         };
         let bin_packing = BinPacking::new(ThresholdLimiter::standard(threshold, clock.clone()));
+        let ends_in_cheapest = settings.scale_up.expanders.last().is_some_and(|name| name == Cheapest::NAME);
         let mut expanders = plugins.expanders;
         expanders.extend::<[Box<dyn Expander>; 6]>([
             Box::new(LeastWaste),
@@ -141,7 +142,9 @@ impl Processors {
             node_group_sets: plugins.node_group_sets.unwrap_or_else(|| Box::new(BalancingNodeGroupSetProcessor)),
             estimator: plugins.estimator.unwrap_or_else(|| Box::new(bin_packing)),
             chain: chain(&settings.scale_up.expanders, expanders)?,
-            strategy: plugins.strategy.unwrap_or_else(|| Box::new(OneGroupAtATime)),
+            strategy: plugins
+                .strategy
+                .unwrap_or_else(|| if ends_in_cheapest { Box::new(Cheapest) } else { Box::new(OneGroupAtATime) }),
             scale_down_nodes: CompositeScaleDownNodeProcessor::new(plugins.scale_down_nodes),
             drainability: DrainabilityRules::new(plugins.drainability_rules),
             scale_down_sets: CompositeScaleDownSetProcessor::new(plugins.scale_down_sets),
@@ -172,14 +175,17 @@ impl Processors {
 }
 
 fn chain(names: &[Name], mut available: Vec<Box<dyn Expander>>) -> Result<Chain, ExpanderError> {
-    let known = available.iter().map(|expander| expander.name()).sorted().dedup().join(", ");
+    let known = available.iter().map(|expander| expander.name()).chain([Cheapest::NAME]).sorted().dedup().join(", ");
     let mut chain = Chain::default();
     for (position, name) in names.iter().enumerate() {
         if names[..position].contains(name) {
             return Err(ExpanderError::Repeated(name.clone()));
         }
-        if *name == "random" && position + 1 < names.len() {
+        if ["random", Cheapest::NAME].contains(&name.as_str()) && position + 1 < names.len() {
             return Err(ExpanderError::NotLast(name.clone()));
+        }
+        if name == Cheapest::NAME {
+            break;
         }
         let unknown = || ExpanderError::Unknown { name: name.clone(), known: known.clone() };
         let found = available.iter().position(|expander| name == expander.name()).ok_or_else(unknown)?;

@@ -42,7 +42,9 @@ pub enum ReplayError {
 
 impl Recording {
     /// Records what `planner` is about to decide from. Follow the decision with [`with_answers`](Self::with_answers).
-    pub fn capture(planner: &Planner, cluster: &Cluster, cloud: &Cloud, now: Timestamp) -> Self {
+    pub fn capture(planner: &mut Planner, cluster: &Cluster, cloud: &Cloud, now: Timestamp) -> Self {
+        // A decision that merely repeats an earlier one would not be made from this.
+        planner.rest = None;
         let (mut objects, mut pods, mut positions) = (Vec::new(), Vec::new(), HashMap::new());
         let mut all: Vec<Object> = cluster.objects().collect();
         all.sort_by_cached_key(Object::key);

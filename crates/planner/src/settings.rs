@@ -22,6 +22,8 @@ pub struct Settings {
     pub seed: u64,
     /// Takes every timer, cooldown and wait for young pods as elapsed, and lifts the limits on removals at once.
     pub ignore_waits: bool,
+    /// `--dry-run`: plans say what would be done, but hold no step, and later ones do not take it as done.
+    pub dry_run: bool,
     /// The options of groups that have none of their own.
     pub groups: GroupOptions,
     /// `--prices`, which take precedence over the provider's.
@@ -54,6 +56,7 @@ impl Default for Settings {
             scan_interval: Duration::from_secs(10),
             seed: 0,
             ignore_waits: false,
+            dry_run: false,
             groups: GroupOptions::default(),
             prices: PriceTable::default(),
             scheduler: Profile::default(),
@@ -227,7 +230,7 @@ pub struct ScaleUpSettings {
 impl Default for ScaleUpSettings {
     fn default() -> Self {
         Self {
-            expanders: vec!["least-waste".into()],
+            expanders: vec![crate::Cheapest::NAME.into()],
             salvo: true,
             salvo_budget: Duration::from_mins(1),
             max_nodes: 1000,

@@ -51,7 +51,7 @@ impl<'a> Totals<'a> {
         }
     }
 
-    pub(crate) fn limited_devices<'n>(&self, node: &'n Node) -> Option<(&'n Name, i64)> {
+    fn limited_devices<'n>(&self, node: &'n Node) -> Option<(&'n Name, i64)> {
         self.resources.devices(node, self.gpu_label).filter(|(kind, _)| self.limits.gpus.contains_key(*kind))
     }
 
@@ -83,6 +83,12 @@ impl<'a> Totals<'a> {
     /// How many more like `node` the limits on resources allow.
     pub(crate) fn room_for(&self, node: &Node) -> u32 {
         self.shares(node).map(|share| clamp((share.max - share.total) / share.amount)).min().unwrap_or(u32::MAX)
+    }
+
+    /// Each limited resource of `node`, how much of it the node has, and how much may be added.
+    pub(crate) fn demands<'n>(&self, node: &'n Node) -> impl Iterator<Item = (&'n str, i64, i64)> {
+        let narrow = |amount: i128| amount.clamp(0, i64::MAX.into()) as i64;
+        self.shares(node).map(move |share| (share.name, narrow(share.amount), narrow(share.max - share.total)))
     }
 
     /// The resources whose maximum `count` more like `node` would break.

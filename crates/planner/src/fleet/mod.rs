@@ -83,6 +83,12 @@ pub(crate) struct Group {
     census: arrivals::Census,
 }
 
+impl Group {
+    pub(crate) fn is_spot(&self) -> bool {
+        self.template.iter().chain(&self.spec.template).any(|template| price_expander::is_spot(&template.node))
+    }
+}
+
 /// All nodes and groups as one decision sees them.
 #[derive(Debug)]
 pub(crate) struct Fleet {

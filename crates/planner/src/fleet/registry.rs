@@ -5,8 +5,9 @@ use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
-use core_types::{Cloud, InstanceState, Name, NamespacedName, Node, NodeGroup, Template};
+use core_types::{Cloud, InstanceState, Name, NamespacedName, Node, NodeGroup, Price, Template};
 use hashbrown::HashMap;
+use price_expander::is_spot;
 use serde::{Deserialize, Serialize};
 
 use super::arrivals::Census;
@@ -61,10 +62,7 @@ impl Registry {
                 ledger.fail(count, failure, &settings.health, outbox, now);
             }
             ledger.backoff.take_if(|backoff| backoff.is_forgotten(now, &settings.health));
-            if let Some(price) = template.as_ref().and_then(|it| settings.prices.price(Some(&ledger.spec.id), &it.node))
-            {
-                ledger.spec.price = Some(price);
-            }
+            ledger.spec.price = listed_price(&ledger.spec, template.as_deref(), settings).or(ledger.spec.price);
             let status = GroupStatus {
                 pause: cluster.inventory.pause.of(&ledger.spec.id),
                 gpu: template.as_ref().and_then(|template| gpu(&template.node, cloud)),
@@ -251,6 +249,15 @@ fn status(ledger: &GroupLedger, members: &[&Member], census: &Census, settings: 
         price: spec.price,
         ..GroupStatus::default()
     }
+}
+
+/// Only the provider's own template may know that a group is spot, which has prices of its own.
+fn listed_price(group: &NodeGroup, template: Option<&Template>, settings: &Settings) -> Option<Price> {
+    let described = group.template.as_deref().filter(|described| is_spot(&described.node));
+    let fallback = group.template.as_deref().filter(|_| template.is_none_or(|it| !is_spot(&it.node)));
+    let mut sources = described.or(template).into_iter().chain(fallback);
+    let by_type = sources.find_map(|source| settings.prices.price(None, &source.node));
+    settings.prices.groups.get(&group.id).copied().or(by_type)
 }
 
 fn is_broken(ledger: &GroupLedger, census: &Census, counts: &NodeCounts) -> bool {

@@ -18,6 +18,8 @@ const MAX_AWAITED: u32 = 50_000;
 pub(crate) struct Seating {
     /// Ready nodes first.
     hosts: Vec<Name>,
+    /// Over the hosts, once it has been needed.
+    placer: Option<Placer>,
     /// The group of each host that is not ready yet.
     upcoming: HashMap<Name, Name>,
     /// The host that each promised pod was planned on, by uid.
@@ -36,7 +38,8 @@ impl Seating {
     ) -> Self {
         let ready = fleet.members.iter().filter(|member| member.state == NodeState::Ready).map(|it| &it.node.name);
         let hosts = ready.filter(|name| !closed.contains(*name)).cloned().collect();
-        let mut seating = Self { hosts, upcoming: HashMap::new(), promised: HashMap::new(), placed: Vec::new() };
+        let mut seating =
+            Self { hosts, placer: None, upcoming: HashMap::new(), promised: HashMap::new(), placed: Vec::new() };
         for group in &fleet.groups {
             let Some(template) = &group.template else { continue };
             for member in fleet.members_of(group).filter(|member| !closed.contains(&member.node.name)) {
@@ -104,9 +107,17 @@ impl Seating {
             return pods;
         }
         let mut groups: Vec<_> = in_placing_order(pods).into_iter().map(Some).collect();
-        let mut placer = Placer::new(snapshot, self.hosts.iter().cloned());
-        place_all(snapshot, &mut placer, &mut groups, |pod, node| self.note(pod, node));
+        self.seat_groups(snapshot, &mut groups);
         groups.iter().flatten().flat_map(|group| group.iter().cloned()).collect()
+    }
+
+    /// Seats as much of each group as fits, and says whether that was any.
+    pub(crate) fn seat_groups(&mut self, snapshot: &mut Snapshot, groups: &mut [Option<PodGroup>]) -> bool {
+        let before = self.placed.len();
+        let mut placer = self.placer.take().unwrap_or_else(|| Placer::new(snapshot, self.hosts.iter().cloned()));
+        place_all(snapshot, &mut placer, groups, |pod, node| self.note(pod, node));
+        self.placer = Some(placer);
+        self.placed.len() > before
     }
 }
 
@@ -126,16 +137,21 @@ fn anticipate(snapshot: &mut Snapshot, node: &Node, template: &Template) {
     snapshot.add_from_template(&Template { node: node.clone(), pods: template.pods.clone() }, node.name);
 }
 
+/// Orders pods for packing. A core weighs as much as 4 GiB, as it does in most machines.
+pub(crate) fn size(pod: &Pod) -> i64 {
+    pod.shape.requests.cpu.saturating_mul(4 * GIB / 1000).saturating_add(pod.shape.requests.memory)
+}
+
 /// Like pods together, by falling priority and then size.
 pub(crate) fn in_placing_order(pods: Vec<Arc<Pod>>) -> Vec<PodGroup> {
     let mut groups = PodGroup::gather(pods);
-    groups.sort_by_key(|group| {
-        let shape = &group.sample().shape;
-        // A core weighs as much as 4 GiB, as it does in most machines.
-        let size = shape.requests.cpu.saturating_mul(4 * GIB / 1000).saturating_add(shape.requests.memory);
-        Reverse((shape.priority.unwrap_or(0), size))
-    });
+    groups.sort_by_key(|group| Reverse((group.sample().shape.priority.unwrap_or(0), size(group.sample()))));
     groups
+}
+
+/// Whether placing other pods can open a node to this one, since it must be near them or spread along with them.
+pub(crate) fn needs_company(pod: &Pod) -> bool {
+    !(pod.shape.affinity.is_empty() && pod.shape.spread.is_empty())
 }
 
 /// Places as much of each group as fits, leaving the rest of it in its place.
@@ -145,13 +161,12 @@ pub(crate) fn place_all(
     groups: &mut [Option<PodGroup>],
     mut on_placed: impl FnMut(&Arc<Pod>, Name),
 ) {
-    // Placing one group can open the way for an earlier one that must be near it, or spread along with it.
-    let may_yet_fit =
-        |group: &PodGroup| !(group.sample().shape.affinity.is_empty() && group.sample().shape.spread.is_empty());
     for pass in 0.. {
         let mut progress = false;
         for slot in groups.iter_mut() {
-            let Some(group) = slot.as_ref().filter(|group| pass == 0 || may_yet_fit(group)) else { continue };
+            let Some(group) = slot.as_ref().filter(|group| pass == 0 || needs_company(group.sample())) else {
+                continue;
+            };
             let placed =
                 group.iter().map_while(|pod| placer.place(snapshot, pod).map(|node| on_placed(pod, node))).count();
             progress |= placed > 0;

@@ -45,13 +45,7 @@ pub(crate) fn seat_displaced(snapshot: &mut Snapshot, ground: Ground<'_>) -> Vec
     }
     homeless.extend(moves.into_iter().map(|(pod, doomed, room)| (pod, Some(room), Some(doomed))));
 
-    // The planned room comes first, since a fresh search could pack worse than the one that allowed the removal.
-    let is_open =
-        |room: &&Name| ground.fleet.member(room).is_some_and(|it| ground.is_destination(it) && !it.node.unschedulable);
-    homeless.retain(|(pod, room, _)| {
-        let room = room.filter(is_open).filter(|room| snapshot.check(pod, room).is_ok());
-        room.map(|room| snapshot.add_pod(Arc::clone(pod), room)).is_none()
-    });
+    homeless.retain(|(pod, room, _)| !room.is_some_and(|room| ground.seat_as_planned(snapshot, pod, room)));
     if homeless.is_empty() {
         return Vec::new();
     }

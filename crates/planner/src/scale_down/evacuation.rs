@@ -1,5 +1,6 @@
 //! Simulates the removal of nodes, one on top of another.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use core_types::{BlockingPod, Name, Node, Pod, Taint, TaintEffect, Unremovable, UnremovableReason, well_known};
@@ -8,17 +9,53 @@ use scale_down_processors::{BudgetLedger, Drain, DrainContext, DrainabilityRules
 use scheduling::{Placer, Snapshot};
 
 use super::Ground;
+use crate::pending::size;
 
 /// Whether `pod` really runs on `node`, and has not merely been planned there.
-pub(super) fn is_resident(pod: &Pod, node: &Name) -> bool {
+fn is_resident(pod: &Pod, node: &Name) -> bool {
     pod.node.as_ref() == Some(node)
 }
 
-pub(crate) struct Evacuator<'a> {
+impl<'a> Ground<'a> {
+    /// What the removals under way leave of the budgets.
+    pub(crate) fn ledger(self) -> BudgetLedger<'a> {
+        let mut ledger = self.inventory.budgets.ledger();
+        self.displaced().for_each(|pod| ledger.charge(pod));
+        ledger
+    }
+
+    /// What it takes to empty `node`.
+    pub(crate) fn drain(
+        self,
+        rules: &DrainabilityRules,
+        budgets: &BudgetLedger<'_>,
+        snapshot: &Snapshot,
+        node: &Name,
+    ) -> Result<Drain, BlockingPod> {
+        let (settings, controllers) = (&self.settings.scale_down.drain, &self.inventory.controllers);
+        let pods = snapshot.node(node).into_iter().flat_map(|info| info.pods());
+        rules.drain(
+            pods.filter(|pod| is_resident(pod, node)),
+            &DrainContext { now: self.now.time(), settings, controllers, budgets },
+        )
+    }
+
+    /// Puts `pod` where it was planned, if it still fits there. A fresh search could pack worse than the plan did.
+    pub(super) fn seat_as_planned(self, snapshot: &mut Snapshot, pod: &Arc<Pod>, room: &Name) -> bool {
+        let is_open = self.fleet.member(room).is_some_and(|it| self.is_destination(it) && !it.node.unschedulable);
+        let fits = is_open && snapshot.check(pod, room).is_ok();
+        if fits {
+            snapshot.add_pod(pod.clone(), room);
+        }
+        fits
+    }
+}
+
+pub(super) struct Evacuator<'a> {
     ground: Ground<'a>,
     rules: &'a DrainabilityRules,
     ledger: BudgetLedger<'a>,
-    pub(crate) placer: Placer,
+    placer: Placer,
     /// Where each moved pod has room. A pod moves again if that node goes too.
     rooms: HashMap<*const Pod, Name>,
 }
@@ -31,33 +68,38 @@ impl<'a> Evacuator<'a> {
         snapshot: &Snapshot,
         destinations: impl IntoIterator<Item = Name>,
     ) -> Self {
-        let mut ledger = ground.inventory.budgets.ledger();
-        for pod in ground.displaced() {
-            ledger.charge(pod);
+        Self {
+            ground,
+            rules,
+            ledger: ground.ledger(),
+            placer: Placer::new(snapshot, destinations),
+            rooms: HashMap::new(),
         }
-        Self { ground, rules, ledger, placer: Placer::new(snapshot, destinations), rooms: HashMap::new() }
-    }
-
-    /// What it takes to empty `node`, with what is left of the budgets.
-    pub(crate) fn drain(&self, snapshot: &Snapshot, node: &Name) -> Result<Drain, BlockingPod> {
-        let context = DrainContext {
-            now: self.ground.now.time(),
-            settings: &self.ground.settings.scale_down.drain,
-            controllers: &self.ground.inventory.controllers,
-            budgets: &self.ledger,
-        };
-        let pods = snapshot.node(node).into_iter().flat_map(|info| info.pods());
-        self.rules.drain(pods.filter(|pod| is_resident(pod, node)), &context)
     }
 
     /// Takes `node` out of `snapshot` with its pods moved elsewhere, or changes nothing.
-    pub(super) fn evacuate(&mut self, snapshot: &mut Snapshot, node: &Node) -> Result<Drain, Unremovable> {
+    pub(super) fn evacuate(
+        &mut self,
+        snapshot: &mut Snapshot,
+        node: &Node,
+        planned: &HashMap<Name, Name>,
+    ) -> Result<Drain, Unremovable> {
         let name = &node.name;
-        let drain = self.drain(snapshot, name).map_err(|pod| Unremovable::blocked(name, pod))?;
+        let drain = self
+            .ground
+            .drain(self.rules, &self.ledger, snapshot, name)
+            .map_err(|pod| Unremovable::blocked(name, pod))?;
         let mut fork = snapshot.fork();
-        let moving = vacate(&mut fork, node, &drain);
+        let mut moving = vacate(&mut fork, node, &drain);
+        moving.sort_by_key(|pod| Reverse(size(pod)));
         self.placer.exclude(name);
         let mut rooms = Vec::with_capacity(moving.len());
+        moving.retain(|pod| {
+            let room =
+                planned.get(&pod.uid).filter(|room| *room != name && self.ground.seat_as_planned(&mut fork, pod, room));
+            rooms.extend(room.map(|room| (Arc::as_ptr(pod), room.clone())));
+            room.is_none()
+        });
         for pod in &moving {
             let Some(room) = self.placer.place(&mut fork, pod) else {
                 self.placer.include(name);

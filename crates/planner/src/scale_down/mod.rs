@@ -13,14 +13,15 @@ use std::collections::BTreeMap;
 pub(crate) use cooldown::Cooldowns;
 use core_types::{Name, Timestamp, Unremovable};
 pub(crate) use displaced::seat_displaced;
-pub(crate) use evacuation::Evacuator;
+use evacuation::Evacuator;
+pub(crate) use evacuation::vacate;
 use hashbrown::HashSet;
 use scale_down_processors::Candidate;
 use scheduling::Snapshot;
 pub(crate) use selection::select;
 use serde::{Deserialize, Serialize};
 pub(crate) use soft_taints::SoftTaints;
-pub(crate) use survey::{Exceptions, Removable, Survey, survey};
+pub(crate) use survey::{Eligible, Exceptions, Floors, Removable, Survey, survey};
 
 use crate::cluster::Inventory;
 use crate::fleet::{Fleet, Member, NodeState};

@@ -44,6 +44,14 @@ pub(crate) struct Survey<'a> {
 }
 
 impl Survey<'_> {
+    /// Takes the old nodes of a replacement off the list, as that has been given up.
+    pub(crate) fn keep_replaced(&mut self, why: &str, timers: &mut Timers) {
+        for kept in self.removable.extract_if(.., |removable| removable.replaced) {
+            timers.unneeded_since.remove(kept.name());
+            self.unremovable.push(Unremovable::new(kept.name(), Reason::NotUnneededOtherReason).because(why));
+        }
+    }
+
     pub(super) fn room_of(&self, pod: &Arc<Pod>) -> Option<&Name> {
         self.rooms.get(&Arc::as_ptr(pod))
     }
@@ -101,6 +109,8 @@ pub(crate) struct Exceptions {
     pub(crate) replaced: Vec<Name>,
     /// Nodes that stay until it is over.
     pub(crate) held: Vec<Name>,
+    /// Where the old nodes' pods were planned, by uid.
+    pub(crate) rooms: HashMap<Name, Name>,
 }
 
 /// Leaves `snapshot` without the unneeded nodes, their pods moved.
@@ -141,7 +151,7 @@ pub(crate) fn survey<'a>(
             survey.unremovable.push(Unremovable::new(name, Reason::NotUnneededOtherReason).because(detail));
             continue;
         }
-        match evacuator.evacuate(snapshot, &node.member.node) {
+        match evacuator.evacuate(snapshot, &node.member.node, &exceptions.rooms) {
             Ok(drain) => {
                 floors.take(&node);
                 drains_left = drains_left.saturating_sub(usize::from(!drain.pods_to_move.is_empty()));

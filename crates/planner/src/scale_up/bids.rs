@@ -1,7 +1,5 @@
 //! Options that use a single group, and sharing one among similar groups.
 
-use std::sync::Arc;
-
 use core_types::{Expander, ExpansionOption, Name, NodeGroup, PodGroup, Template};
 use estimator::EstimationContext;
 use hashbrown::HashMap;
@@ -12,6 +10,7 @@ use super::{Market, NewNode};
 use crate::Basket;
 use crate::balancing::BalancingContext;
 use crate::expanders::Random;
+use crate::pending::needs_company;
 
 /// What is known of one stall for the pods wanted.
 struct Bid {
@@ -32,9 +31,12 @@ impl Market<'_> {
     /// For each group that can help any pod, the nodes that it would take to help all that it can.
     pub fn options(&mut self) -> Vec<ExpansionOption> {
         let started = self.elapsed();
-        let heeds_neighbours = self.wanted.iter().flatten().map(PodGroup::sample).any(|pod| {
-            !(pod.shape.affinity.is_empty() && pod.shape.anti_affinity.is_empty() && pod.shape.spread.is_empty())
-        });
+        let heeds_neighbours = self
+            .wanted
+            .iter()
+            .flatten()
+            .map(PodGroup::sample)
+            .any(|pod| needs_company(pod) || !pod.shape.anti_affinity.is_empty());
         let mut options = Vec::new();
         for position in 0..self.stalls.len() {
             options.extend(self.option(position, heeds_neighbours));
@@ -81,18 +83,24 @@ impl Market<'_> {
         misfits(self.snapshot, template, samples, |sample, misfit| {
             admitted.extend(misfit.is_none_or(|misfit| misfit.depends_on_neighbours()).then_some(indexes[sample]));
         });
+        let similar = if admitted.is_empty() { Vec::new() } else { self.similar(position) };
+        Bid { similar, admitted, estimated_for: None, nodes: Vec::new() }
+    }
+
+    /// The positions of the stalls that are like the one at `position`.
+    pub(super) fn similar(&self, position: usize) -> Vec<usize> {
         let context = BalancingContext {
             settings: &self.settings.scale_up.balancing,
             provider_labels: self.tools.provider_labels,
         };
+        let described =
+            |position: usize| Some((&self.stalls[position].group, self.stalls[position].template.as_deref()?));
         let is_similar = |other: &usize| {
-            let (group, other) = (&self.stalls[position].group, &self.stalls[*other]);
-            let is_like =
-                |it: &Arc<Template>| self.tools.sets.is_similar((group, template), (&other.group, it), context);
-            other.template.as_ref().is_some_and(is_like)
+            described(position)
+                .zip(described(*other))
+                .is_some_and(|(one, other)| self.tools.sets.is_similar(one, other, context))
         };
-        let others = (0..self.stalls.len()).filter(|other| *other != position && !admitted.is_empty());
-        Bid { similar: others.filter(is_similar).collect(), admitted, estimated_for: None, nodes: Vec::new() }
+        (0..self.stalls.len()).filter(|other| *other != position).filter(is_similar).collect()
     }
 
     /// The options that the expanders keep, and the name of the last expander that dropped any.
@@ -118,7 +126,7 @@ impl Market<'_> {
     }
 
     /// Deals nodes planned for one stall out among it and the similar ones that take the same pods.
-    pub(super) fn share(&mut self, position: usize, nodes: Vec<Vec<PodGroup>>) -> (Vec<NewNode>, bool) {
+    fn share(&mut self, position: usize, nodes: Vec<Vec<PodGroup>>) -> (Vec<NewNode>, bool) {
         let samples: Vec<_> = nodes.iter().flatten().map(PodGroup::sample).collect();
         let mut sharers = vec![position];
         for other in self.bids.0.get(&position).map(|bid| bid.similar.clone()).unwrap_or_default() {

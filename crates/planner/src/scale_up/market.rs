@@ -12,7 +12,7 @@ use scheduling::{Placer, Snapshot};
 use super::bids::Bids;
 use super::{Chain, ScaleUpStrategy, Stall};
 use crate::balancing::NodeGroupSetProcessor;
-use crate::pending::{in_placing_order, place_all};
+use crate::pending::{Seating, in_placing_order, needs_company, place_all};
 use crate::totals::Totals;
 use crate::{Basket, Choice, Settings};
 
@@ -49,6 +49,7 @@ pub(crate) struct Tools<'a> {
 /// The pods that need nodes and the groups that can add some, during one decision.
 pub struct Market<'a> {
     pub(super) snapshot: &'a mut Snapshot,
+    seating: &'a mut Seating,
     pub(super) settings: &'a Settings,
     pub(crate) tools: Tools<'a>,
     /// In order of id.
@@ -70,7 +71,7 @@ pub struct Market<'a> {
 
 impl<'a> Market<'a> {
     pub(crate) fn new(
-        snapshot: &'a mut Snapshot,
+        (snapshot, seating): (&'a mut Snapshot, &'a mut Seating),
         stalls: Vec<Stall>,
         totals: Totals<'a>,
         tools: Tools<'a>,
@@ -80,6 +81,7 @@ impl<'a> Market<'a> {
             placer: Placer::new(snapshot, []),
             opened: (tools.clock)(),
             snapshot,
+            seating,
             settings,
             tools,
             stalls,
@@ -218,7 +220,7 @@ impl<'a> Market<'a> {
     }
 
     /// Adds one node, or all of a zero-or-max group, and says whether it could.
-    pub(crate) fn grow(&mut self, position: usize) -> bool {
+    fn grow(&mut self, position: usize) -> bool {
         let Some(Offer { group, template, room }) = self.offer(position) else { return false };
         let (template, count) = (template.clone(), if group.options.zero_or_max { room } else { 1 });
         let cap = self.settings.scale_up.max_nodes as usize;
@@ -241,14 +243,22 @@ impl<'a> Market<'a> {
         true
     }
 
+    /// Puts wanted pods in the room left on bought nodes, and on the older nodes that this opens to them.
     fn fill_bought(&mut self) {
-        if self.bought.is_empty() {
-            return;
+        while !self.bought.is_empty() {
+            place_all(self.snapshot, &mut self.placer, &mut self.wanted, |pod, node| {
+                let (stall, position) = self.bought[&node];
+                self.stalls[stall].sold[position].1.push(pod.clone());
+            });
+            let mut slots: Vec<_> =
+                self.wanted.iter_mut().filter(|it| it.as_ref().is_some_and(|it| needs_company(it.sample()))).collect();
+            let mut groups: Vec<_> = slots.iter_mut().map(|slot| slot.take()).collect();
+            let seated_any = !groups.is_empty() && self.seating.seat_groups(self.snapshot, &mut groups);
+            slots.into_iter().zip(groups).for_each(|(slot, group)| *slot = group);
+            if !seated_any {
+                break;
+            }
         }
-        place_all(self.snapshot, &mut self.placer, &mut self.wanted, |pod, node| {
-            let (stall, position) = self.bought[&node];
-            self.stalls[stall].sold[position].1.push(pod.clone());
-        });
     }
 
     /// Takes back the nodes without pods among those that a stall has sold from `first` on.

@@ -2,6 +2,7 @@
 
 mod bids;
 mod chain;
+mod cheapest;
 mod market;
 mod stall;
 mod strategy;
@@ -11,6 +12,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub(crate) use chain::{Answer, Chain};
+pub use cheapest::Cheapest;
+pub(crate) use cheapest::Shelf;
 use core_types::{Pod, Timestamp};
 use itertools::Itertools;
 pub(crate) use market::Tools;

@@ -29,7 +29,7 @@ impl ScaleUpStrategy for OneGroupAtATime {
 }
 
 /// Of the options that help the most pods, the cheapest, or else the one with the fewest nodes.
-pub(super) fn runner_up<'o>(options: impl Iterator<Item = &'o ExpansionOption>, market: &Market<'_>) -> Option<Basket> {
+fn runner_up<'o>(options: impl Iterator<Item = &'o ExpansionOption>, market: &Market<'_>) -> Option<Basket> {
     // The bits of numbers that are not negative sort as the numbers do.
     let price =
         |option: &ExpansionOption| option.node_price.map_or(u64::MAX, |it| (it * option.node_count).hourly().to_bits());

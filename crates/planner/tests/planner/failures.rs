@@ -1,0 +1,152 @@
+use core_types::{Instance, InstanceError, InstanceState, Node, Object, Resources, UnremovableReason, well_known};
+use planner::{Action, ActionError, Halt};
+
+use crate::scale_up::prefer;
+use crate::world::{World, minutes, reason, shape};
+
+fn two_groups() -> World {
+    let mut world = World::new(|_| {});
+    world.add_group("snug", 4, 0);
+    world.add_group("roomy", 5, 0);
+    world.add_pending("web", 2, shape(4000));
+    world
+}
+
+#[test]
+fn a_failed_call_falls_back_and_backs_off_for_longer_each_time() {
+    let mut world = two_groups();
+    world.fault = |_| Some(ActionError::Failed("quota".into()));
+    world.run_for(minutes(1));
+    assert_eq!(world.increases(), [("snug", 2), ("roomy", 2)]);
+    world.run_for(minutes(33));
+    // At 0, 5 and 15 minutes, and next at 35.
+    assert_eq!(world.increases().len(), 6);
+}
+
+#[test]
+fn machines_that_cannot_be_made_are_deleted_at_once() {
+    let mut world = two_groups();
+    world.scan();
+    for instance in &mut world.group("snug").instances {
+        instance.error = Some(Box::new(InstanceError { code: "STOCKOUT".into(), ..InstanceError::default() }));
+    }
+    let plan = world.scan();
+    assert_eq!(world.increases(), [("snug", 2), ("roomy", 2)]);
+    assert_eq!(world.deleted().len(), 2);
+    assert_eq!(plan.status.groups[1].backoff.as_ref().unwrap().code, "STOCKOUT");
+}
+
+#[test]
+fn only_demand_without_a_machine_is_withdrawn() {
+    let mut world = two_groups();
+    world.scan();
+    world.group("snug").instances.pop();
+    world.run_for(minutes(16));
+    assert_eq!(world.increases(), [("snug", 2), ("roomy", 2)]);
+    assert_eq!(world.deleted().len(), 1);
+    assert!(world.actions.contains(&Action::Decrease { group: "snug".into(), count: 1 }));
+    assert_eq!(world.group("snug").target, 0);
+}
+
+#[test]
+fn every_group_is_tried_before_one_is_retried() {
+    let mut world = World::new(|settings| settings.scale_up.expanders = vec!["priority".into(), "cheapest".into()]);
+    prefer(&mut world, "{10: [demand], 50: [spot]}");
+    ["spot-a", "spot-b", "demand"].into_iter().for_each(|id| world.add_group(id, 4, 0).max = 1);
+    world.add_pending("web", 1, shape(3000));
+    world.run_for(minutes(50));
+    assert_eq!(world.increases(), [("spot-a", 1), ("spot-b", 1), ("demand", 1), ("spot-a", 1)]);
+}
+
+#[test]
+fn an_unreadable_group_keeps_its_upcoming_nodes_and_stops_no_other() {
+    let mut world = two_groups();
+    world.scan();
+    world.scan();
+    world.group("snug").error = Some("it cannot be read".into());
+    world.add_pending("api", 1, shape(4000));
+    world.run_for(minutes(1));
+    assert_eq!(world.increases(), [("snug", 2), ("roomy", 1)]);
+}
+
+#[test]
+fn a_machine_that_once_had_a_node_is_only_reported() {
+    let mut world = World::new(|settings| settings.scale_down.enabled = false);
+    world.add_group("a", 4, 3);
+    world.scan();
+    world.cluster.remove(&Object::from(Node::new("a-1", Resources::default())).key());
+    world.group("a").instances.push(Instance::running("stray"));
+    world.group("a").target += 1;
+    world.run_for(minutes(120));
+    assert_eq!(world.deleted(), ["stray"]);
+    assert!(world.has_told("machine a-1 of a has lost its node"));
+}
+
+#[test]
+fn machines_whose_ids_match_no_node_are_spared() {
+    let mut world = World::new(|_| {});
+    let instances = &mut world.add_group("a", 4, 3).instances;
+    instances.iter_mut().for_each(|instance| instance.id = format!("cloud:///{}", instance.id).into());
+    world.run_for(minutes(40));
+    assert!(world.actions.is_empty(), "{:?}", world.actions);
+    assert!(world.has_told("3 of the 3 running machines of a match no node"));
+}
+
+#[test]
+fn a_partial_listing_changes_nothing() {
+    let mut world = World::new(|_| {});
+    world.add_group("a", 4, 3);
+    world.scan();
+    world.group("a").instances.clear();
+    let plan = world.run_for(minutes(40));
+    assert!(!world.actions.iter().any(|it| matches!(it, Action::Decrease { .. } | Action::Mark { .. })));
+    assert_eq!(plan.status.groups[0].counts.ready, 3);
+}
+
+#[test]
+fn a_zero_or_max_group_with_a_failed_machine_goes_whole() {
+    let mut world = World::new(|_| {});
+    let group = world.add_group("slice", 4, 2);
+    (group.max, group.target, group.options.zero_or_max) = (3, 3, true);
+    let error = Some(Box::default());
+    group.instances.push(Instance { id: "failed".into(), state: InstanceState::Creating, error });
+    world.run_for(minutes(1));
+    assert_eq!(world.deletions(), [["slice-0", "slice-1", "failed"]]);
+}
+
+#[test]
+fn a_zone_that_goes_unready_is_not_deleted() {
+    let mut world = World::new(|settings| settings.groups.utilization_threshold = 0.0);
+    world.add_group("a", 4, 15);
+    for number in 0..15 {
+        let name = format!("a-{number}");
+        world.edit_node(&name, |node| node.labels.set(well_known::ZONE_LABEL, format!("zone-{}", number % 3)));
+        match number % 3 {
+            0 => world.edit_node(&name, |node| node.conditions.ready = false),
+            _ => drop(world.add_running("web", &name, shape(100))),
+        }
+    }
+    let plan = world.run_for(minutes(60));
+    assert_eq!((plan.halt, reason(&plan, "a-0")), (None, UnremovableReason::NotUnneededOtherReason));
+    assert!(world.deleted().is_empty());
+}
+
+#[test]
+fn an_unhealthy_cluster_is_left_alone() {
+    let mut world = World::new(|_| {});
+    world.add_group("a", 4, 6);
+    world.add_group("b", 8, 0);
+    (0..4).for_each(|number| world.edit_node(&format!("a-{number}"), |node| node.conditions.ready = false));
+    world.add_pending("web", 1, shape(8000));
+    assert_eq!(world.run_for(minutes(30)).halt, Some(Halt::Unhealthy));
+    assert!(world.actions.is_empty());
+}
+
+#[test]
+fn nothing_is_done_on_an_old_reading() {
+    let mut world = two_groups();
+    world.cloud.read_at = world.now - minutes(10);
+    let plan = world.planner.decide(&mut world.cluster, &world.cloud, world.now);
+    assert!(plan.progress.steps.is_empty());
+    assert!(plan.status.groups.iter().all(|group| group.error.is_some()));
+}
