@@ -165,7 +165,7 @@ impl Decider {
         let (cluster, at) = (&mut self.view.cluster, now());
         self.planner.set_gathering(gathering);
         let recording =
-            self.recording_for.take().map(|reply| (reply, Recording::capture(&self.planner, cluster, cloud, at)));
+            self.recording_for.take().map(|reply| (reply, Recording::capture(&mut self.planner, cluster, cloud, at)));
         let plan = self.planner.decide(cluster, cloud, at);
         if let Some((reply, recording)) = recording {
             reply.send(recording.with_answers(&self.planner)).ok();
