@@ -4,3 +4,4 @@ mod command_line;
 mod federation;
 #[allow(dead_code, unused_imports, reason = "the tests that use the rest are still to come")]
 mod harness;
+mod nodes;
