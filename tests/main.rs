@@ -5,3 +5,4 @@ mod federation;
 #[allow(dead_code, unused_imports, reason = "the tests that use the rest are still to come")]
 mod harness;
 mod nodes;
+mod plan;

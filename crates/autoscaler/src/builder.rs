@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, path::PathBuf, process::ExitCode, sync::Arc};
 use anyhow::Context;
 use core_types::CloudProvider;
 use futures::{FutureExt, future::LocalBoxFuture};
-use planner::{Planner, Plugins, Processors, Settings};
+use planner::{Planner, Plugins, Processors, Recording, Replay, ReplayError, Settings};
 
 use crate::{
     exit::BadInput,
@@ -108,6 +108,13 @@ impl Autoscaler {
         }
         let processors = Processors::new(&settings, plugins).context(BadInput::new("--expander"))?;
         Ok(Planner::new(settings, processors))
+    }
+
+    /// Makes a recorded decision again, with the embedder's processors.
+    pub(crate) fn replay(&self, recording: Recording) -> Result<Replay, ReplayError> {
+        let mut plugins = Plugins::default();
+        self.plugins.iter().for_each(|add| add(&mut plugins));
+        recording.replay(plugins)
     }
 
     /// The provider that `--cloud-provider` names, custom or built in.

@@ -85,13 +85,13 @@ fn assume_controllers(cluster: &mut Cluster, lacking: &BTreeSet<Kind>) -> Option
         Some(ObjectKey { kind, name: NamespacedName::new(pod.namespace(), &owner.name) })
     };
     let owners: BTreeSet<_> = cluster.pods().filter_map(|pod| unlisted_owner(pod)).collect();
-    let kinds = owners.iter().map(|owner| owner.kind.name()).dedup().join(" and ");
+    let kinds = owners.iter().map(|owner| owner.kind.name()).dedup().join(", ");
     cluster.extend(
         owners
             .into_iter()
             .map(|ObjectKey { kind, name }| Object::Controller(Controller { kind, name, replicas: None })),
     );
-    (!kinds.is_empty()).then(|| format!("Every {kinds} that a pod names exists."))
+    (!kinds.is_empty()).then(|| format!("The controllers that pods name exist ({kinds})."))
 }
 
 fn drop_claims(cluster: &mut Cluster, lacking: &BTreeSet<Kind>) -> Option<String> {

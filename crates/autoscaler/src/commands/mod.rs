@@ -1,8 +1,11 @@
 //! The command line: which job to run, and with which flags.
 
 mod crds;
+mod explain;
 mod federate;
 mod nodes;
+mod outlook;
+mod plan;
 
 use std::{ffi::OsString, process::ExitCode};
 
@@ -26,6 +29,10 @@ struct CommandLine {
 
 #[derive(Subcommand)]
 enum Job {
+    /// Say which nodes would be added and removed now, in a live cluster or a dump, changing nothing
+    Plan(Box<plan::Plan>),
+    /// Say why each group can or cannot take a pod, or what keeps a node
+    Explain(Box<explain::Explain>),
     /// Share each federated HPA's minimum and maximum among member clusters
     Federate(Box<Flags<federate::Federate>>),
     /// Print the custom resource definitions, for `kubectl apply --server-side -f -`
@@ -38,6 +45,8 @@ impl CommandLine {
     fn run(self, autoscaler: Autoscaler) -> anyhow::Result<()> {
         match self.job {
             None => self.nodes.0.run(&autoscaler),
+            Some(Job::Plan(plan)) => plan.run(&autoscaler),
+            Some(Job::Explain(explain)) => explain.run(&autoscaler),
             Some(Job::Federate(flags)) => flags.0.run(autoscaler),
             Some(Job::Crds) => crds::run(),
             Some(Job::Completions { shell }) => {

@@ -15,6 +15,14 @@ pub(crate) struct Api {
     pub(crate) kubeconfig: Option<PathBuf>,
     url: Option<String>,
     pub(crate) limit: RateLimit,
+    /// Takes the place of the rest when a person's command, and no daemon, asks a provider.
+    as_kubectl: Option<Cluster>,
+}
+
+impl From<&Cluster> for Api {
+    fn from(cluster: &Cluster) -> Self {
+        Self { kubeconfig: cluster.kubeconfig.clone(), as_kubectl: Some(cluster.clone()), ..Self::default() }
+    }
 }
 
 impl FlagSet for Api {
@@ -35,7 +43,10 @@ impl Api {
     }
 
     pub(crate) async fn connect(&self) -> anyhow::Result<Client> {
-        connect(Connection::for_daemon(self.kubeconfig.clone(), self.url.clone()), self.limit).await
+        match &self.as_kubectl {
+            Some(cluster) => cluster.connect().await,
+            None => connect(Connection::for_daemon(self.kubeconfig.clone(), self.url.clone()), self.limit).await,
+        }
     }
 }
 

@@ -38,9 +38,9 @@ struct Offer {
 }
 
 impl Outlook {
-    /// Explains the pod `name`, or `namespace/name`. If several namespaces have the name, `namespace` settles it.
-    pub fn explain_pod(&mut self, name: &str, namespace: &str) -> Result<PodExplanation<'_>, LookupError> {
-        let pod = self.find_pod(name, namespace)?;
+    /// Explains the pod `name`, or `namespace/name`.
+    pub fn explain_pod(&mut self, name: &str) -> Result<PodExplanation<'_>, LookupError> {
+        let pod = self.find_pod(name)?;
         let key = pod.key();
         let nodes = self.cluster.try_other_nodes(&pod).to_string();
         let keeps_node = if pod.node.is_some() { self.hold(&pod) } else { None };
@@ -68,7 +68,7 @@ impl Outlook {
         })
     }
 
-    fn find_pod(&self, name: &str, namespace: &str) -> Result<Arc<Pod>, LookupError> {
+    fn find_pod(&self, name: &str) -> Result<Arc<Pod>, LookupError> {
         let wanted = NamespacedName::from(name.to_owned());
         let is_wanted = |pod: &&Arc<Pod>| {
             pod.name == wanted.name && (wanted.namespace.is_empty() || *pod.namespace() == wanted.namespace)
@@ -76,8 +76,7 @@ impl Outlook {
         match &self.cluster.pods().filter(is_wanted).collect::<Vec<_>>()[..] {
             [] => Err(LookupError::NoPod(name.into())),
             [pod] => Ok(Arc::clone(pod)),
-            several => (several.iter().find(|pod| *pod.namespace() == namespace).map(|pod| Arc::clone(pod)))
-                .ok_or_else(|| LookupError::Ambiguous(several.iter().map(|pod| pod.key()).sorted().collect())),
+            several => Err(LookupError::Ambiguous(several.iter().map(|pod| pod.key()).sorted().collect())),
         }
     }
 

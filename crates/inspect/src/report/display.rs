@@ -81,7 +81,10 @@ impl Report<'_> {
         let mut sections: [BTreeMap<Vec<String>, Vec<&NamespacedName>>; 2] = Default::default();
         for unhelped in &up.unhelped {
             let is_set_aside = matches!(unhelped.obstacle, Obstacle::Deferred(_) | Obstacle::Ignored(_));
-            sections[usize::from(is_set_aside)].entry(reasons(&unhelped.obstacle)).or_default().extend(&unhelped.pods);
+            sections[usize::from(is_set_aside)]
+                .entry(reasons(&unhelped.obstacle, some))
+                .or_default()
+                .extend(&unhelped.pods);
         }
         for (heading, pods_by_reasons) in ["Pods that no group can help", "Pods set aside"].into_iter().zip(sections) {
             let rows = pods_by_reasons.into_iter().flat_map(|(reasons, pods)| {

@@ -3,6 +3,7 @@
 mod display;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use core_types::{Name, NamespacedName, Price, Unremovable};
 use itertools::Itertools;
@@ -17,7 +18,7 @@ use crate::{Gaps, Outlook, UNBOUNDED};
 pub struct Report<'a> {
     add: BTreeMap<&'a Name, u32>,
     remove: Vec<&'a Name>,
-    pending: BTreeMap<&'a NamespacedName, Vec<String>>,
+    pending: BTreeMap<&'a NamespacedName, Arc<[String]>>,
     kept: BTreeMap<&'a Name, String>,
     deferred: BTreeMap<&'a NamespacedName, &'a Name>,
     ignored: BTreeMap<&'a NamespacedName, &'a Name>,
@@ -117,7 +118,7 @@ impl Outlook {
                 Obstacle::Deferred(why) => report.deferred.extend(pods.map(|pod| (pod, why))),
                 Obstacle::Ignored(why) => report.ignored.extend(pods.map(|pod| (pod, why))),
                 obstacle => {
-                    let reasons = reasons(obstacle);
+                    let reasons: Arc<[_]> = reasons(obstacle, |groups| groups.join(", ")).into();
                     report.pending.extend(pods.map(|pod| (pod, reasons.clone())));
                 }
             }
@@ -159,13 +160,12 @@ fn rounded(amount: f64) -> f64 {
     (amount * 1e9).round() / 1e9
 }
 
-/// Why pods get no node: one entry for each reason, with the groups that give it.
-pub(crate) fn reasons(obstacle: &Obstacle) -> Vec<String> {
+/// Why pods get no node: one entry for each reason, with the groups that give it as `list` writes them.
+fn reasons(obstacle: &Obstacle, list: fn(&[Name]) -> String) -> Vec<String> {
     match obstacle {
-        Obstacle::Refused(refusals) if !refusals.is_empty() => refusals
-            .iter()
-            .map(|refusal| format!("{} ({})", refusal.reason, crate::text::some(&refusal.groups)))
-            .collect(),
+        Obstacle::Refused(refusals) if !refusals.is_empty() => {
+            refusals.iter().map(|refusal| format!("{} ({})", refusal.reason, list(&refusal.groups))).collect()
+        }
         other => vec![other.to_string()],
     }
 }
