@@ -59,7 +59,8 @@ fn plans_a_dump_with_no_set_up_and_says_what_it_assumed() -> Result<()> {
     assert_says(&plan["lacking"], &["ReplicaSet", "PersistentVolumeClaim"]);
     assert_eq!(plan["cost"], Value::Null);
 
-    let assumed = ["inferred from eks.amazonaws.com/nodegroup", "controllers that pods name exist", "The volumes of 1 pod"];
+    let assumed =
+        ["inferred from eks.amazonaws.com/nodegroup", "controllers that pods name exist", "The volumes of 1 pod"];
     assert_says(&plan["assumptions"], &assumed);
     let report = text(&mut folder.run("plan -f cluster.yaml"))?;
     assert_says(&report, &assumed);
@@ -86,6 +87,33 @@ fn every_source_gives_the_same_bytes_and_the_daemons_flags_are_taken() -> Result
         answer(&mut folder.run("plan -f cluster.yaml --max-nodes-total=4 --scale-down-utilization-threshold=0"))?;
     assert_eq!((&plan["add"], &plan["remove"]), (&json!({}), &json!([])));
     assert_eq!(plan["pending"]["data/import"], json!(["max total nodes in cluster reached"]));
+    Ok(())
+}
+
+#[test]
+fn a_dump_that_looks_partial_is_called_so() -> Result<()> {
+    let partial =
+        CLUSTER.replace("namespace: kube-system", "namespace: shop").replace("nodeName: large-1", "nodeName: gone");
+    let plan = answer(&mut Folder::with(&[("cluster.yaml", &partial)])?.run("plan -f cluster.yaml"))?;
+    assert_says(&plan["assumptions"], &["--all-namespaces", "nodes that the input lacks do not count: gone"]);
+    Ok(())
+}
+
+#[test]
+fn shows_a_replacement_and_counts_its_saving() -> Result<()> {
+    let groups = "groups:
+- {name: large, price: 2}
+- {name: cheap, price: 0.5, template: {allocatable: {cpu: 15, memory: 60Gi}}}
+";
+    let settled = CLUSTER.replace("reason: Unschedulable", "reason: SchedulingGated");
+    let folder = Folder::with(&[("cluster.yaml", &settled), ("groups.yaml", groups)])?;
+    let run = |words: &str| folder.run(&format!("{words} -f cluster.yaml --groups groups.yaml --consolidation"));
+    let plan = answer(&mut run("plan"))?;
+    assert_eq!((&plan["add"], &plan["replacement"]["nodes"]), (&json!({"cheap": 1}), &json!(["large-1"])));
+    assert_eq!((&plan["replacement"]["saving"], &plan["cost"]["after"]), (&json!(1.5), &json!(0.5)));
+    for words in ["plan", "explain node/large-1"] {
+        assert_says(text(&mut run(words))?, &["large-1 at 2.0000/h with 1 of cheap at 0.5000/h, saving 1.5000/h"]);
+    }
     Ok(())
 }
 
@@ -134,10 +162,7 @@ fn shows_a_choice_with_its_price_runner_up_and_saving() -> Result<()> {
     let folder = Folder::with(&[("groups.yaml", groups)])?;
     let choice = ["1 of cheap at 3.0000/h for 2 pods", "runner-up: 1 of dear at 4.0000/h; saves 1.0000/h"];
     for line in ["plan", "explain pod/giant"] {
-        assert_says(
-            text(&mut folder.run(&format!("{line} -f cluster.yaml --groups groups.yaml --expander=price")))?,
-            &choice,
-        );
+        assert_says(text(&mut folder.run(&format!("{line} -f cluster.yaml --groups groups.yaml")))?, &choice);
     }
     Ok(())
 }

@@ -9,7 +9,7 @@ use itertools::Itertools;
 use k8s_objects::Decoder;
 use planner::Cluster;
 
-use crate::text::count;
+use crate::text::{count, some};
 use crate::{Gaps, InputError, Manifest, read_manifests};
 
 const CONTROLLERS: [Kind; 5] =
@@ -48,9 +48,9 @@ pub fn read_dump(
             return Err(InputError::new(path, None, "there is no Kubernetes object in it"));
         }
     }
-    let partial = partial(cluster);
+    let doubts = [without_system_pods(cluster), without_some_nodes(cluster)];
     let mut gaps = fill_gaps(cluster, &lacking);
-    gaps.assumptions.splice(..0, partial);
+    gaps.assumptions.splice(..0, doubts.into_iter().flatten());
     Ok(gaps)
 }
 
@@ -72,10 +72,16 @@ pub(crate) fn volume_claims(cluster: &Cluster) -> HashMap<NamespacedName, Volume
 }
 
 /// Nearly every cluster has system pods, and a dump without them makes nodes look emptier than they are.
-fn partial(cluster: &Cluster) -> Option<String> {
+fn without_system_pods(cluster: &Cluster) -> Option<String> {
     let advice =
         "These are all the pods there are, although none is in kube-system. Were they saved with --all-namespaces?";
     (!cluster.pods().any(|pod| *pod.namespace() == "kube-system")).then(|| advice.into())
+}
+
+fn without_some_nodes(cluster: &Cluster) -> Option<String> {
+    let named = cluster.pods().filter_map(|pod| pod.node.as_ref());
+    let missing: Vec<_> = named.filter(|node| cluster.node(node).is_none()).sorted().dedup().collect();
+    (!missing.is_empty()).then(|| format!("Pods on nodes that the input lacks do not count: {}.", some(&missing)))
 }
 
 fn assume_controllers(cluster: &mut Cluster, lacking: &BTreeSet<Kind>) -> Option<String> {

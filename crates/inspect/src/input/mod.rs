@@ -26,6 +26,7 @@ use walkdir::WalkDir;
 use window::Window;
 
 const STANDARD_INPUT: &str = "-";
+const QUOTED_CHARS: usize = 80;
 
 /// Calls `visit` with each Kubernetes object in a file, in the YAML and JSON files under a folder, or, for the path
 /// `-`, on standard input. Lists are unpacked. An error from `visit` is reported with the object's place and name.
@@ -55,10 +56,21 @@ pub fn read_yaml<T: DeserializeOwned>(path: &Path) -> Result<T, InputError> {
         let cause = format!("the file is larger than the limit of {} MiB", limits::OBJECT_BYTES >> 20);
         return Err(InputError::new(path, None, cause));
     }
-    serde_saphyr::from_str(&String::from_utf8_lossy(&bytes)).map_err(|error| {
-        let line = error.location().and_then(|location| location.line().try_into().ok());
-        InputError::new(path, line, UserMessageFormatter.format_message(error.without_snippet()))
-    })
+    let text = String::from_utf8_lossy(&bytes);
+    if text.trim().is_empty() {
+        return Err(InputError::new(path, None, "the file is empty"));
+    }
+    serde_saphyr::from_str_with_options(&text, serde_saphyr::options! { coerce_quoted_scalars: true }).map_err(
+        |error| {
+            let line: Option<usize> = error.location().and_then(|location| location.line().try_into().ok());
+            let mut cause = UserMessageFormatter.format_message(error.without_snippet()).into_owned();
+            // A cause such as "invalid u32" names neither key nor value.
+            if let Some(source) = line.and_then(|line| text.lines().nth(line.checked_sub(1)?)) {
+                cause += &format!(", in {:?}", source.trim_ascii().chars().take(QUOTED_CHARS).collect::<String>());
+            }
+            InputError::new(path, line, cause)
+        },
+    )
 }
 
 /// Reads a file that is one JSON value of any size up to [`limits::FILE_BYTES`].

@@ -194,9 +194,13 @@ fn a_configuration_file_is_read_however_it_was_saved_and_a_misspelt_key_is_a_mis
         let table: PriceTable = read_yaml(file(saved).path()).unwrap();
         assert_eq!(table.groups, BTreeMap::from([("é".into(), 0.5.try_into().unwrap())]));
     }
-    for (text, line, cause) in
-        [("groups: {}\ninstanceType: {}\n", 2, "instanceType"), ("\ngroups:\n  a: -1\n", 3, "not a price")]
-    {
+    assert!(read_yaml::<PriceTable>(file("groups: {a: '0.5'}").path()).is_ok());
+    assert_eq!(read_yaml::<PriceTable>(file("\n").path()).unwrap_err().cause, "the file is empty");
+    for (text, line, cause) in [
+        ("groups: {}\ninstanceType: {}\n", 2, "instanceType"),
+        ("\ngroups:\n  a: -1\n", 3, "not a price"),
+        ("groups:\n  a: $1", 2, "in \"a: $1\""),
+    ] {
         let error = read_yaml::<PriceTable>(file(text).path()).unwrap_err();
         assert!(error.line == Some(line) && error.cause.contains(cause), "{error}");
     }
