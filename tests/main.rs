@@ -6,3 +6,4 @@ mod federation;
 mod harness;
 mod nodes;
 mod plan;
+mod vertical;

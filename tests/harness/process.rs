@@ -19,6 +19,12 @@ pub(crate) fn binary() -> Command {
     isolated(Path::new(env!("CARGO_BIN_EXE_autoscaler")))
 }
 
+/// The same for one of the examples, which only an unfiltered `cargo test` builds. Without it the test is skipped.
+pub(crate) fn example(name: &str) -> Result<Option<Command>> {
+    let path = Path::new(env!("CARGO_BIN_EXE_autoscaler")).with_file_name("examples").join(name);
+    Ok(super::Cluster::installed(&[&path.to_string_lossy()])?.then(|| isolated(&path)))
+}
+
 pub(super) fn isolated(program: &Path) -> Command {
     let mut command = Command::new(program);
     let kept = std::env::vars_os().filter(|(name, _)| name == "PATH" || name == "LLVM_PROFILE_FILE");

@@ -19,6 +19,7 @@ pub struct Autoscaler {
     plugins: Vec<Edit<Plugins>>,
     settings: Vec<Edit<Settings>>,
     providers: BTreeMap<String, Connect>,
+    pub(crate) priority_processor: Option<std::sync::Arc<dyn vpa_priority::PriorityProcessor>>,
     pub(crate) federation_allocator: Option<Box<dyn federation_hpa::Allocator>>,
 }
 
@@ -71,6 +72,12 @@ impl Autoscaler {
         let shared = |provider: P| Arc::new(provider) as Arc<dyn CloudProvider>;
         let connect = move |flags| connect(flags).map(move |made| made.map(shared)).boxed_local();
         self.providers.insert(name.into(), Box::new(connect));
+        self
+    }
+
+    /// Ranks pods for vertical updates, in place of `DefaultPriorityProcessor`.
+    pub fn priority_processor(mut self, processor: impl vpa_priority::PriorityProcessor + 'static) -> Self {
+        self.priority_processor = Some(std::sync::Arc::new(processor));
         self
     }
 

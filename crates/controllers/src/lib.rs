@@ -5,3 +5,4 @@ pub mod http;
 pub mod leading;
 pub mod nodes;
 pub mod shutdown;
+pub mod vertical;

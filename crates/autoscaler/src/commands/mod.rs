@@ -6,6 +6,7 @@ mod federate;
 mod nodes;
 mod outlook;
 mod plan;
+mod vpa;
 
 use std::{ffi::OsString, process::ExitCode};
 
@@ -33,6 +34,8 @@ enum Job {
     Plan(Box<plan::Plan>),
     /// Say why each group can or cannot take a pod, or what keeps a node
     Explain(Box<explain::Explain>),
+    /// Size pods by their usage: Vertical Pod Autoscaler, whole or one part of it
+    Vpa(vpa::Vpa),
     /// Share each federated HPA's minimum and maximum among member clusters
     Federate(Box<Flags<federate::Federate>>),
     /// Print the custom resource definitions, for `kubectl apply --server-side -f -`
@@ -47,6 +50,7 @@ impl CommandLine {
             None => self.nodes.0.run(&autoscaler),
             Some(Job::Plan(plan)) => plan.run(&autoscaler),
             Some(Job::Explain(explain)) => explain.run(&autoscaler),
+            Some(Job::Vpa(vpa)) => vpa.run(autoscaler),
             Some(Job::Federate(flags)) => flags.0.run(autoscaler),
             Some(Job::Crds) => crds::run(),
             Some(Job::Completions { shell }) => {
