@@ -28,8 +28,7 @@ async fn a_standby_resumes_from_the_checkpoints_of_a_leader_that_was_killed() ->
     let web = world.create(vpa("web", "Off")).await?;
     world.set_usage("web", Some(("500m", "1Gi")));
 
-    let flags = "recommender --recommender-interval=300ms --leader-elect --leader-elect-lease-duration=6s \
-                 --leader-elect-renew-deadline=5s --leader-elect-retry-period=500ms";
+    let flags = "recommender --recommender-interval=300ms --leader-elect";
     let leader = world.vpa(flags)?;
     leader.wait_for("checkpoints", async || Ok(world.list(CHECKPOINTS).await?.len() == 2)).await?;
     assert_eq!([world.target("web").await?, world.target(&long_name).await?], [target(), target()]);

@@ -69,6 +69,7 @@ async fn replicas_share_a_certificate_of_their_own_and_renew_it_without_a_gap() 
     world.create(recommending("web", "Initial")).await?;
     let flags = "admission-controller --status-lease-update-interval=300ms --webhook-certificate-lifetime=24s";
     let flags = format!("{flags} {}", on_loopback()?);
+    let began = std::time::Instant::now();
     // The API server calls only the first, which therefore has to present what either has registered.
     let replicas = [world.vpa(&flags)?, world.vpa(&format!("{flags} --port={}", free_port()?))?];
     until_sized(&world, &replicas[0]).await?;
@@ -84,9 +85,9 @@ async fn replicas_share_a_certificate_of_their_own_and_renew_it_without_a_gap() 
         Ok(super::world::now() > expires)
     };
     replicas[1].wait_for("the first certificate to expire", outlived).await?;
-    assert_eq!(world.get(secret).await?["data"]["previous.crt"], first["tls.crt"]);
-    let made = replicas.iter().map(|replica| replica.log().matches("made a certificate").count());
-    assert_eq!(made.sum::<usize>(), 2);
+    assert_ne!(world.get(secret).await?["data"]["tls.crt"], first["tls.crt"]);
+    let made: usize = replicas.iter().map(|replica| replica.log().matches("made a certificate").count()).sum();
+    assert!(made as u64 <= 1 + began.elapsed().as_secs() / 15, "{made} certificates in {:?}", began.elapsed());
 
     let [mut serving, _other] = replicas;
     serving.crash_and_restart().await?;

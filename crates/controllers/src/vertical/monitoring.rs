@@ -72,9 +72,9 @@ impl Heartbeat {
         Self { part, next_due: Arc::default() }
     }
 
-    /// The next beat may take five intervals, or a request's deadline twice over.
+    /// The next beat may take five intervals, or as long as a few requests to a hanging server.
     pub(super) fn beat(&self, interval: Duration) {
-        let allowed = interval.saturating_mul(5).max(Duration::from_mins(1));
+        let allowed = interval.saturating_mul(5).max(Duration::from_mins(2));
         *self.next_due.lock().unwrap_or_else(PoisonError::into_inner) = Instant::now().checked_add(allowed);
     }
 

@@ -8,7 +8,7 @@ use hashbrown::HashMap;
 
 use super::{Action, Attempt, Hold, Observed, PodMemory, Update, UpdaterSettings};
 use crate::{
-    ChangeRequirement, Container, LimitRange, NodeSizes, Pod, PodPriority, PodShape, Requirements, ResizeState,
+    Cap, ChangeRequirement, Container, LimitRange, NodeSizes, Pod, PodPriority, PodShape, Requirements, ResizeState,
     Resource, ResourceList, Sizing, UpdateMode, Vpa,
 };
 
@@ -99,6 +99,9 @@ impl<'a> Candidate<'a> {
         if !self.sizing.differs_from(&self.pod.shape, Container::current) {
             return Err(Hold::SameResources);
         }
+        if self.outruns_the_recommender() {
+            return Err(Hold::NewPolicy);
+        }
         let action = match self.vpa.spec.mode() {
             UpdateMode::InPlace | UpdateMode::InPlaceOrRecreate if self.pod.phase == Phase::Pending => {
                 Err(Hold::Pending)
@@ -173,6 +176,14 @@ impl<'a> Candidate<'a> {
             })
         });
         Action::Resize { restarts }
+    }
+
+    /// Whether a `maxAllowed` that the recommender has yet to see would lower a memory limit. Only its next status says
+    /// whether usage is above that.
+    fn outruns_the_recommender(&self) -> bool {
+        self.vpa.status.observed_generation.is_some_and(|seen| seen < self.vpa.generation)
+            && self.sizing.containers.iter().any(|sized| sized.caps.contains(&(Resource::Memory, Cap::MaxAllowed)))
+            && self.lowers_a_memory_limit()
     }
 
     fn lowers_a_memory_limit(&self) -> bool {

@@ -71,6 +71,8 @@ pub enum Outcome {
 pub enum Hold {
     #[error("it would get the same resources again")]
     SameResources,
+    #[error("the recommender has yet to see the VPA's new maxAllowed")]
+    NewPolicy,
     #[error("it is within its bounds, and too young to disrupt")]
     TooYoung,
     #[error("the VPA's evictionRequirements are not met")]

@@ -336,3 +336,14 @@ fn an_infeasible_resize_is_retried_only_for_a_lower_target() {
         assert_eq!(world.pass(1), all(FREE, &["p0"]));
     }
 }
+
+#[test]
+fn a_new_maximum_lowers_no_memory_limit_before_the_recommender_has_seen_it() {
+    let mut world = World::new("InPlace", &[SMALL]);
+    world.set_pod("p0", "", json!({"spec": {"containers": [container("app", SMALL, "- 1Gi")]}}));
+    let capped = with(policy(json!({"maxAllowed": {"memory": "256Mi"}})), json!({"metadata": {"generation": 2}}));
+    world.set_vpa("InPlace", TARGET, with(capped.clone(), json!({"status": {"observedGeneration": 1}})));
+    assert_eq!(world.holds(), [Hold::NewPolicy]);
+    world.set_vpa("InPlace", TARGET, with(capped, json!({"status": {"observedGeneration": 2}})));
+    assert_eq!(world.pass(1), all(FREE, &["p0"]));
+}

@@ -1,12 +1,13 @@
 //! Answering one AdmissionReview. Whatever cannot be understood is admitted as it is.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use core_types::Name;
 use k8s_objects::record;
 use k8s_objects::wire::{Present, Text};
 use k8s_openapi::ByteString;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use vpa_priority::{ContainerSizing, InvalidField, OBSERVED_CONTAINERS, Pod, Sizing, UpdateMode, Vpa};
@@ -53,7 +54,7 @@ record! {
     }
 
     struct ContainerOutline {
-        resources: Option<Present>,
+        resources: Option<BTreeMap<String, IgnoredAny>>,
     }
 }
 
