@@ -1,3 +1,5 @@
+use std::fmt;
+
 use core_types::{Cloud, Kind, Scheduling, Timestamp};
 use planner::{Cluster, Notice, Plan, Planner, Replay};
 use serde::Serialize;
@@ -18,8 +20,8 @@ fn kind_names<S: serde::Serializer>(kinds: &[Kind], serializer: S) -> Result<S::
     serializer.collect_seq(kinds.iter().map(|kind| kind.name()))
 }
 
-impl std::fmt::Display for Gaps {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl fmt::Display for Gaps {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         sentences(f, "Assumed", &self.assumptions)?;
         let kinds: Vec<_> = self.lacking.iter().map(|kind| kind.name()).collect();
         sentences(f, "Not in the input", &kinds.chunks(6).map(|line| line.join(", ")).collect::<Vec<_>>())
@@ -52,16 +54,22 @@ impl Outlook {
     }
 
     pub(crate) fn warnings(&self) -> Vec<String> {
+        let (groups, prices) = (&self.plan.status.groups, &self.planner.settings().prices);
         let is_trouble = |notice: &&Notice| {
             matches!(notice, Notice::Warning(_) | Notice::IdMismatch { .. } | Notice::Orphaned { .. })
         };
-        let unreadable = self
-            .plan
-            .status
-            .groups
-            .iter()
-            .filter_map(|group| Some(format!("group {} cannot be read: {}", group.id, group.error.as_ref()?)));
-        self.plan.progress.notices.iter().filter(is_trouble).map(Notice::to_string).chain(unreadable).collect()
+        let mut warnings: Vec<_> =
+            self.plan.progress.notices.iter().filter(is_trouble).map(Notice::to_string).collect();
+        for group in groups {
+            warnings.extend(group.error.iter().map(|error| format!("group {} cannot be read: {error}", group.id)));
+        }
+        for name in prices.unknown_groups(groups.iter().map(|group| group.id.as_str())) {
+            warnings.push(format!("--prices names {name:?}, which is not a node group"));
+        }
+        if !prices.is_empty() && groups.iter().all(|group| group.price.is_none()) {
+            warnings.push("--prices has no price for any group, or for the instance type of one".into());
+        }
+        warnings
     }
 }
 

@@ -22,7 +22,7 @@ pub struct PriceExpander {
 }
 
 impl PriceExpander {
-    /// If `pod_pricing` is absent or not implemented, a pod costs its share of the node on offer that makes it cheapest.
+    /// If `pod_pricing` is absent or not implemented, a pod costs its share of whichever node makes it cheapest.
     pub fn new(pod_pricing: Option<Arc<dyn PodPricing>>) -> Self {
         Self { pod_pricing, preferred: Box::new(SimplePreferredNodeProvider), unfitness: Box::new(SimpleNodeUnfitness) }
     }

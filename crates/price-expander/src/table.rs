@@ -1,6 +1,6 @@
 //! Node prices that the operator supplies.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use core_types::{Name, Node, Price, well_known};
 use serde::{Deserialize, Serialize};
@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct PriceTable {
-    /// By group id. These come before the others.
+    /// By group id, or by the part of it before a `/`, which is the pool of an inferred group. These come first.
     pub groups: BTreeMap<Name, Price>,
     /// By instance type, for nodes that are not [spot](is_spot).
     pub instance_types: BTreeMap<Name, Price>,
@@ -37,8 +37,24 @@ impl PriceTable {
     /// A spot node never gets its type's on-demand price, which would make a dearer node look like a saving.
     pub fn price(&self, group: Option<&str>, node: &Node) -> Option<Price> {
         let by_type = if is_spot(node) { &self.spot_instance_types } else { &self.instance_types };
-        group.and_then(|group| self.groups.get(group)).or_else(|| by_type.get(instance_type(node)?)).copied()
+        group.and_then(|group| self.of_group(group)).or_else(|| by_type.get(instance_type(node)?).copied())
     }
+
+    /// The price that [`groups`](Self::groups) gives the nodes of `group`.
+    pub fn of_group(&self, group: &str) -> Option<Price> {
+        keys(group).find_map(|key| self.groups.get(key)).copied()
+    }
+
+    /// The entries of [`groups`](Self::groups) that name none of these groups, and so may be misspelt.
+    pub fn unknown_groups<'a>(&self, groups: impl IntoIterator<Item = &'a str>) -> Vec<&Name> {
+        let known: BTreeSet<_> = groups.into_iter().flat_map(keys).collect();
+        self.groups.keys().filter(|key| !known.contains(key.as_str())).collect()
+    }
+}
+
+/// The entries that could price a group, the most specific first.
+fn keys(group: &str) -> impl Iterator<Item = &str> {
+    std::iter::once(group).chain(group.split_once('/').map(|(pool, _)| pool))
 }
 
 /// A node's machine type, by the stable label or else the older one.

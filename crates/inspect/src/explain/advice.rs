@@ -67,7 +67,8 @@ pub(super) fn release_pod(pod: &Pod, reason: &BlockingReason) -> Option<String> 
         }
         BlockingReason::NotSafeToEvictAnnotation => format!("remove its annotation {SAFE_TO_EVICT_ANNOTATION}"),
         BlockingReason::LocalStorageRequested(volume) => format!(
-            "list {volume} in its annotation {SAFE_LOCAL_VOLUMES_ANNOTATION}, or set --skip-nodes-with-local-storage=false"
+            "list {volume} in its annotation {SAFE_LOCAL_VOLUMES_ANNOTATION}, \
+             or set --skip-nodes-with-local-storage=false"
         ),
         BlockingReason::NotEnoughPdb(budget) if pod.ready => {
             format!("add ready replicas, or loosen the budget {budget}")

@@ -192,7 +192,7 @@ impl<R: Read> Yaml<'_, R> {
             return Err(Fault::too_large(line));
         }
         if let Some(anchor) = anchor {
-            self.count_alias_bytes(json.len() - start, line)?;
+            self.count_alias_bytes(json.len() - start + ANCHOR_OVERHEAD, line)?;
             self.anchors.insert(anchor, json[start..].into());
         }
         Ok(())
@@ -229,6 +229,8 @@ impl<R: Read> Yaml<'_, R> {
     }
 }
 
+/// About what remembering an anchor takes, however small its value.
+const ANCHOR_OVERHEAD: usize = 128;
 const MERGE_KEY: &str = "<<";
 
 /// A mapping with what its merge key names, where it has no entry of its own.

@@ -2,6 +2,7 @@
 
 mod groups;
 mod input;
+mod outlook;
 
 use std::io::Write;
 

@@ -257,7 +257,7 @@ fn listed_price(group: &NodeGroup, template: Option<&Template>, settings: &Setti
     let fallback = group.template.as_deref().filter(|_| template.is_none_or(|it| !is_spot(&it.node)));
     let mut sources = described.or(template).into_iter().chain(fallback);
     let by_type = sources.find_map(|source| settings.prices.price(None, &source.node));
-    settings.prices.groups.get(&group.id).copied().or(by_type)
+    settings.prices.of_group(&group.id).or(by_type)
 }
 
 fn is_broken(ledger: &GroupLedger, census: &Census, counts: &NodeCounts) -> bool {

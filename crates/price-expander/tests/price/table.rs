@@ -15,6 +15,7 @@ fn a_group_comes_before_its_type_and_spot_is_priced_apart() {
     let (large, spot) = ((well_known::INSTANCE_TYPE_LABEL, "large"), ("karpenter.sh/capacity-type", "spot"));
 
     assert_eq!(price(Some("reserved"), &[large, spot]), Some(1.0));
+    assert_eq!(price(Some("reserved/zone-a"), &[large]), Some(1.0));
     assert_eq!(price(Some("other"), &[large, spot]), Some(2.0));
     assert_eq!(price(None, &[large]), Some(3.0));
     assert_eq!(price(None, &[("beta.kubernetes.io/instance-type", "huge")]), Some(9.0));
