@@ -33,6 +33,9 @@ async fn a_crash_between_lowering_and_raising_loses_nothing() -> Result<()> {
     let mut program = federate(&prepare(&clusters).await?)?;
     a.create(federated("web")).await?;
     reach(&program, &clusters, [10, 10], CEILING).await?;
+    for member in ["a", "b"] {
+        state(&program, a, member, MemberState::Active).await?;
+    }
 
     // The giver is lowered, but the raise cannot be entered in the status.
     withhold(a, "hub", hub_rules(), 1, "update", true).await?;
