@@ -1,5 +1,6 @@
 //! End-to-end tests: the built program against real etcd, kube-apiserver and kube-scheduler. Run them with `hack/test`.
 
+mod agreement;
 mod command_line;
 mod federation;
 #[allow(dead_code, unused_imports, reason = "the tests that use the rest are still to come")]

@@ -104,11 +104,17 @@ impl Cluster {
 
     /// Starts kube-scheduler, and returns once it has turned a pod down.
     pub(crate) async fn start_scheduler(&mut self) -> Result<()> {
-        let config = json!({
+        self.start_scheduler_with(json!({})).await
+    }
+
+    /// The same, with these top-level entries in its configuration.
+    pub(crate) async fn start_scheduler_with(&mut self, entries: Value) -> Result<()> {
+        let mut config = json!({
             "apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration",
             "clientConnection": {"kubeconfig": self.kubeconfig, "qps": 500, "burst": 500},
             "leaderElection": {"leaderElect": false}, "podMaxBackoffSeconds": 1,
         });
+        entries.as_object().into_iter().flatten().for_each(|(key, value)| config[key] = value.clone());
         self.write("scheduler.json", &config.to_string())?;
         let scheduler = self.spawn("kube-scheduler --config=scheduler.json --secure-port=0")?;
         let probe = json!({
