@@ -84,6 +84,10 @@ impl Arrivals {
         self.deadline = Some(deadline);
     }
 
+    pub(super) fn are_expected(&self) -> bool {
+        self.deadline.is_some()
+    }
+
     pub(super) fn node_left(&mut self, machine: Name, now: &Now) {
         self.orphans.insert(machine, Orphan { since: now.time(), listed_at: now.time(), reported: false });
     }

@@ -57,6 +57,8 @@ pub(crate) struct Member {
     pub(crate) group: Option<usize>,
     pub(crate) link: Option<Link>,
     pub(crate) state: NodeState,
+    /// When it registered: by our own clock if we saw it arrive, since the API server's may differ.
+    joined: Timestamp,
     /// Whether it lacks only a resource to be ready.
     lacks_resource: bool,
     /// Whether this is the first decision that sees it in a group.

@@ -5,7 +5,7 @@ use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
-use core_types::{Cloud, InstanceState, Name, NamespacedName, Node, NodeGroup, Price, Template};
+use core_types::{Cloud, InstanceState, Name, NamespacedName, Node, NodeGroup, Price, Template, Timestamp};
 use hashbrown::HashMap;
 use price_expander::is_spot;
 use serde::{Deserialize, Serialize};
@@ -24,6 +24,7 @@ const NOT_LISTED: &str = "the provider no longer lists it";
 struct Membership {
     group: Name,
     machine: Name,
+    joined: Timestamp,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -145,29 +146,33 @@ impl Registry {
                     None => node.is_marked_for_deletion(),
                 };
             let startup_time = ledger.map_or(&settings.groups, |ledger| &ledger.spec.options).max_startup_time;
+            let joined = match known {
+                Some(known) => known.joined,
+                None if ledger.is_some_and(|ledger| ledger.arrivals.are_expected()) => now.time(),
+                None => node.created,
+            };
             let state = match () {
                 () if is_going => NodeState::BeingDeleted,
                 () if node.conditions.suspended => NodeState::Suspended,
                 () if is_ready => NodeState::Ready,
-                () if now.reached(node.created + startup_time) => NodeState::Unready,
-                () if ledger.is_some_and(|ledger| ledger.arrivals.gave_up_at >= Some(node.created)) => {
-                    NodeState::Overdue
-                }
+                () if now.reached(joined + startup_time) => NodeState::Unready,
+                () if ledger.is_some_and(|ledger| ledger.arrivals.gave_up_at >= Some(joined)) => NodeState::Overdue,
                 () => NodeState::Starting,
             };
             let is_new = group.is_some() && known.is_none();
-            Member { node: node.clone(), group, link, state, lacks_resource: is_up && !is_ready, is_new }
+            Member { node: node.clone(), group, link, state, joined, lacks_resource: is_up && !is_ready, is_new }
         };
         cluster.nodes().map(member).collect()
     }
 
     fn remember(&mut self, members: &[Member], cluster: &Cluster, now: &Now) {
         let ids: Vec<&Name> = self.groups.keys().collect();
-        let memberships = members.iter().filter_map(|Member { node, group, .. }| {
-            Some((node.name.clone(), Membership { group: ids[(*group)?].clone(), machine: node.provider_id.clone() }))
+        let memberships = members.iter().filter_map(|Member { node, group, joined, .. }| {
+            let (group, machine) = (ids[(*group)?].clone(), node.provider_id.clone());
+            Some((node.name.clone(), Membership { group, machine, joined: *joined }))
         });
         let memberships = memberships.collect();
-        for (name, Membership { group, machine }) in mem::replace(&mut self.memberships, memberships) {
+        for (name, Membership { group, machine, .. }) in mem::replace(&mut self.memberships, memberships) {
             if cluster.node(&name).is_none_or(|node| node.provider_id != machine)
                 && let Some(ledger) = self.groups.get_mut(&group)
             {
@@ -218,10 +223,10 @@ fn refine(member: &mut Member, ledger: &GroupLedger, template: Option<&Template>
     let has_passing_taint =
         |template: &Template| node.taints.iter().any(|taint| is_passing(taint, &template.node, &settings.nodes));
     match member.state {
-        NodeState::Starting if ledger.arrivals.gave_up_at >= Some(node.created) => member.state = NodeState::Overdue,
+        NodeState::Starting if ledger.arrivals.gave_up_at >= Some(member.joined) => member.state = NodeState::Overdue,
         NodeState::Ready
             if template.is_some_and(has_passing_taint)
-                && !now.reached(node.created + ledger.spec.options.max_startup_time) =>
+                && !now.reached(member.joined + ledger.spec.options.max_startup_time) =>
         {
             member.state = NodeState::Warming;
         }

@@ -78,7 +78,12 @@ impl<'a> Ground<'a> {
     where
         'a: 'c,
     {
-        let staying = |group| self.fleet.members_of(group).filter(|member| self.is_staying(member)).count();
+        // A node whose taint is being taken off again stays, and so keeps a zero-or-max group whole.
+        let is_leaving = |member: &Member| {
+            member.state == NodeState::BeingDeleted
+                || self.removals.nodes().any(|doomed| doomed.node.name == member.node.name)
+        };
+        let staying = |group| self.fleet.members_of(group).filter(|it| self.is_staying(it) || !is_leaving(it)).count();
         let group_nodes: Vec<usize> = self.fleet.groups.iter().map(staying).collect();
         let candidate = |member: &'a Member| {
             let group = self.fleet.group_of(member).map(|group| &group.spec);

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use core_types::{Machine, Name, Unremovable, UnremovableReason as Reason, format_duration};
-use hashbrown::HashMap;
+use core_types::{Machine, Name, NamespacedName, Unremovable, UnremovableReason as Reason, format_duration};
+use hashbrown::{HashMap, HashSet};
 use scale_down_processors::CompositeScaleDownSetProcessor;
-use scheduling::Snapshot;
+use scheduling::{Placer, Snapshot};
 
-use super::{Ground, Removable, Survey, Timers};
+use super::{Ground, Removable, Survey, Timers, vacate};
 use crate::removal::Doomed;
 use crate::{Removal, RemovalCause};
 
@@ -20,7 +20,7 @@ pub(crate) type Batch = (Vec<Doomed>, Vec<Machine>);
 /// `snapshot` is the cluster as it is, and `hold` is why nothing may start now, if so.
 pub(crate) fn select(
     survey: &mut Survey<'_>,
-    (snapshot, ground): (&Snapshot, Ground<'_>),
+    (snapshot, ground): (&mut Snapshot, Ground<'_>),
     timers: &Timers,
     processor: &mut CompositeScaleDownSetProcessor,
     hold: Option<&str>,
@@ -53,14 +53,27 @@ pub(crate) fn select(
     singles.sort_by_key(|removable| (removable.is_drain(), removable.drain.risky));
 
     let mut slots = Slots::left(ground);
-    let mut batches = Vec::new();
+    let (mut batches, mut started) = (Vec::new(), snapshot.fork());
     for nodes in whole_groups.into_values().chain(singles.into_iter().map(|single| vec![single])) {
-        if slots.take(&nodes) {
-            let doomed = nodes.iter().map(|removable| doom(removable, survey)).collect();
-            batches.push((doomed, nodes[0].node.group.strays.clone()));
-        } else {
+        if !slots.have_room_for(&nodes) {
             staying
                 .extend(nodes.iter().map(|it| Unremovable::new(it.name(), Reason::NodeGroupMaxDeletionCountReached)));
+            continue;
+        }
+        let mut attempt = started.fork();
+        let doomed = nodes.iter().map(|removable| Ok(doom(removable, moves(&mut attempt, removable, survey, ground)?)));
+        match doomed.collect::<Result<_, NamespacedName>>() {
+            Ok(doomed) => {
+                attempt.commit();
+                slots.take(&nodes);
+                batches.push((doomed, nodes[0].node.group.strays.clone()));
+            }
+            Err(pod) => {
+                let detail = format!("pod {pod} has room only once other unneeded nodes have gone");
+                staying.extend(
+                    nodes.iter().map(|it| Unremovable::new(it.name(), Reason::NoPlaceToMovePods).because(&*detail)),
+                );
+            }
         }
     }
     drop(due);
@@ -130,18 +143,52 @@ impl Slots {
     }
 
     /// A whole group needs only one free slot, or a large one could never go.
-    fn take(&mut self, nodes: &[&Removable<'_>]) -> bool {
-        let drains = nodes.iter().filter(|removable| removable.is_drain()).count();
-        let has_room = self.removals > 0 && (drains == 0 || self.drains > 0);
-        if has_room {
-            self.removals = self.removals.saturating_sub(nodes.len());
-            self.drains = self.drains.saturating_sub(drains);
-        }
-        has_room
+    fn have_room_for(&self, nodes: &[&Removable<'_>]) -> bool {
+        self.removals > 0 && (self.drains > 0 || !nodes.iter().any(|removable| removable.is_drain()))
+    }
+
+    fn take(&mut self, nodes: &[&Removable<'_>]) {
+        self.removals = self.removals.saturating_sub(nodes.len());
+        self.drains = self.drains.saturating_sub(nodes.iter().filter(|removable| removable.is_drain()).count());
     }
 }
 
-fn doom(removable: &Removable<'_>, survey: &Survey<'_>) -> Doomed {
+/// Where the node's pods have room now, or one that has none.
+///
+/// The survey took every unneeded node as gone. Those that are still here may repel a pod, or hold its spread down.
+fn moves(
+    snapshot: &mut Snapshot,
+    removable: &Removable<'_>,
+    survey: &Survey<'_>,
+    ground: Ground<'_>,
+) -> Result<Vec<(NamespacedName, Name)>, NamespacedName> {
+    let mut pods: Vec<_> = removable.drain.pods_to_move.iter().collect();
+    if pods.is_empty() || ground.settings.ignore_waits {
+        return Ok(pods.into_iter().filter_map(|pod| Some((pod.key(), survey.room_of(pod)?.clone()))).collect());
+    }
+    vacate(snapshot, &removable.node.member.node, &removable.drain);
+    let mut moves = Vec::new();
+    let mut placer = None;
+    while !pods.is_empty() {
+        let left = pods.len();
+        pods.retain(|pod| {
+            let room = survey.room_of(pod).filter(|room| ground.seat_as_planned(snapshot, pod, room));
+            moves.extend(room.map(|room| (pod.key(), room.clone())));
+            room.is_none()
+        });
+        if pods.len() == left {
+            let placer = placer.get_or_insert_with(|| {
+                let unneeded: HashSet<&Name> = survey.removable.iter().map(Removable::name).collect();
+                Placer::new(snapshot, survey.destinations.iter().filter(|name| !unneeded.contains(name)).cloned())
+            });
+            let pod = pods.remove(0);
+            moves.push((pod.key(), placer.place(snapshot, pod).ok_or_else(|| pod.key())?));
+        }
+    }
+    Ok(moves)
+}
+
+fn doom(removable: &Removable<'_>, moves: Vec<(NamespacedName, Name)>) -> Doomed {
     let Removable { node, drain, .. } = removable;
     let cause = match () {
         () if removable.replaced => RemovalCause::Replaced,
@@ -154,7 +201,7 @@ fn doom(removable: &Removable<'_>, survey: &Survey<'_>) -> Doomed {
         group: node.group.spec.id.clone(),
         cause,
         utilization: node.utilization.clone(),
-        moves: drain.pods_to_move.iter().filter_map(|pod| Some((pod.key(), survey.room_of(pod)?.clone()))).collect(),
+        moves,
         price: node.group.spec.price,
         gpu: node.group.status.gpu.clone(),
     };
