@@ -23,6 +23,7 @@
 //! [`Planner`] gives the calling order. The daemon, the simulator and `plan` all drive it the same way.
 
 pub mod balancing;
+pub mod checker;
 mod cluster;
 mod consolidation;
 mod decision;
