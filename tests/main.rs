@@ -7,4 +7,5 @@ mod federation;
 mod harness;
 mod nodes;
 mod plan;
+mod simulate;
 mod vertical;

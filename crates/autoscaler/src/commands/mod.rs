@@ -6,6 +6,7 @@ mod federate;
 mod nodes;
 mod outlook;
 mod plan;
+mod simulate;
 mod vpa;
 
 use std::{ffi::OsString, process::ExitCode};
@@ -30,6 +31,8 @@ struct CommandLine {
 
 #[derive(Subcommand)]
 enum Job {
+    /// Play hours or days of a scenario in virtual time, and report cost, waits and evictions
+    Simulate(Box<simulate::Simulate>),
     /// Say which nodes would be added and removed now, in a live cluster or a dump, changing nothing
     Plan(Box<plan::Plan>),
     /// Say why each group can or cannot take a pod, or what keeps a node
@@ -52,6 +55,7 @@ impl CommandLine {
             Some(Job::Explain(explain)) => explain.run(&autoscaler),
             Some(Job::Vpa(vpa)) => vpa.run(autoscaler),
             Some(Job::Federate(flags)) => flags.0.run(autoscaler),
+            Some(Job::Simulate(command)) => command.run(&autoscaler),
             Some(Job::Crds) => crds::run(),
             Some(Job::Completions { shell }) => {
                 let mut script = Vec::new();

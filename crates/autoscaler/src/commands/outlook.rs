@@ -130,7 +130,7 @@ impl Sources {
 }
 
 /// The daemon's flags that have nothing to do with deciding, so that its command line can be pasted whole.
-struct OtherDaemonFlags;
+pub(super) struct OtherDaemonFlags;
 
 impl Args for OtherDaemonFlags {
     fn augment_args(command: Command) -> Command {
