@@ -9,3 +9,4 @@ mod nodes;
 mod plan;
 mod simulate;
 mod vertical;
+mod node_faults;

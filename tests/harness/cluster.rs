@@ -24,6 +24,7 @@ pub(crate) struct Cluster {
     pub(crate) kubeconfig: PathBuf,
     api: Api,
     url: String,
+    server_command: String,
     processes: Vec<Process>,
     folder: TempDir,
     _turn: Arc<File>,
@@ -72,7 +73,8 @@ impl Cluster {
         let kubeconfig = write_kubeconfig(folder.path().join("admin.kubeconfig"), &url, &token)?;
         let config = Kubeconfig::read_from(&kubeconfig)?;
         let api = Api(client(kube::Config::from_custom_kubeconfig(config, &KubeConfigOptions::default()).await?)?);
-        let mut cluster = Self { kubeconfig, api, url, processes: Vec::new(), folder, _turn: turn };
+        let mut cluster =
+            Self { kubeconfig, api, url, server_command: String::new(), processes: Vec::new(), folder, _turn: turn };
 
         let health = Api(client(kube::Config::new(store.parse()?))?);
         let etcd = cluster.spawn(&format!(
@@ -81,20 +83,32 @@ impl Cluster {
              --initial-advertise-peer-urls={peer} --initial-cluster=default={peer}"
         ))?;
         etcd.wait_for("etcd", async || Ok(health.get("/health").await?["health"] == "true")).await?;
-        let server = cluster.spawn(&format!(
+        cluster.server_command = format!(
             "kube-apiserver --etcd-servers={store} --cert-dir=. --bind-address=127.0.0.1 --secure-port={port}
              --advertise-address=127.0.0.1 --endpoint-reconciler-type=none --token-auth-file=tokens.csv
              --authorization-mode=RBAC --service-account-issuer=test --service-account-key-file=accounts.pub
              --service-account-signing-key-file=accounts.key
              --disable-admission-plugins=ServiceAccount,TaintNodesByCondition"
-        ))?;
+        );
+        cluster.processes.extend([cluster.start_server().await?, etcd]);
+        Ok(cluster)
+    }
+
+    async fn start_server(&self) -> Result<Process> {
+        let server = self.spawn(&self.server_command)?;
         let ready = async || {
-            cluster.api.0.request_text(http::Request::get("/readyz").body(Vec::new())?).await?;
-            Ok(cluster.find("/api/v1/namespaces/default").await?.is_some())
+            self.api.0.request_text(http::Request::get("/readyz").body(Vec::new())?).await?;
+            Ok(self.find("/api/v1/namespaces/default").await?.is_some())
         };
         server.wait_for("kube-apiserver", ready).await?;
-        cluster.processes.extend([server, etcd]);
-        Ok(cluster)
+        Ok(server)
+    }
+
+    /// Starts kube-apiserver again, once a signal has ended it.
+    pub(crate) async fn restart_server(&mut self) -> Result<()> {
+        self.processes[0].exit_status().await?;
+        self.processes[0] = self.start_server().await?;
+        Ok(())
     }
 
     /// Signals kube-apiserver: `STOP` makes it hang without closing its connections, until `CONT`.

@@ -5,6 +5,7 @@
 mod api;
 mod cluster;
 mod process;
+pub(crate) mod proxy;
 pub(crate) mod world;
 
 use std::time::{Duration, Instant};

@@ -6,7 +6,7 @@ use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
 use core_types::{CloudError, CloudReader, GroupOptions, Name, Refresh};
-use planner::{Action, Cluster, Notice, Outcome, Progress, Step};
+use planner::{Action, ActionError, Cluster, Notice, Outcome, Progress, Step};
 use tokio::runtime::Handle;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
@@ -54,17 +54,19 @@ impl Dispatcher {
             }
         }
         for Step { id, action } in progress.steps.iter().cloned() {
-            let drained = match &action {
-                Action::Evict { pod, .. } => cluster.pod(pod).and_then(|pod| pod.node.clone()),
-                _ => None,
-            };
-            let called_off = match drained {
-                Some(node) => self.drains.entry(node).or_insert_with(|| self.stop.child_token()).clone(),
-                None => self.stop.clone(),
+            let called_off = match &action {
+                Action::Evict { pod, .. } => match cluster.pod(pod).and_then(|pod| pod.node.clone()) {
+                    Some(node) => self.drains.entry(node).or_insert_with(|| self.stop.child_token()).clone(),
+                    None => self.stop.clone(),
+                },
+                // Whatever else has begun is seen through, even at exit.
+                _ => CancellationToken::new(),
             };
             let (executor, inbox) = (executor.clone(), self.inbox.clone());
             let errand = async move {
-                let result = executor.perform(action, called_off).await;
+                let result = called_off.run_until_cancelled(executor.perform(action)).await;
+                let result =
+                    result.unwrap_or_else(|| Err(ActionError::Failed("the eviction was called off".to_owned())));
                 inbox.send(Message::Done { outcome: Outcome { id, result }, at: now() }).ok();
             };
             self.under_way.spawn_on(errand, &self.runtime);

@@ -10,7 +10,6 @@ use planner::{Action, ActionError, Reply};
 use serde_json::Value;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
-use tokio_util::sync::CancellationToken;
 
 use super::edits;
 
@@ -45,13 +44,12 @@ impl Executor {
         Self { removals, nominations, provider, leadership, decoder }
     }
 
-    /// A write that still waits for its turn when `called_off` is cancelled is never sent.
-    pub(super) async fn perform(&self, action: Action, called_off: CancellationToken) -> Result<Reply, ActionError> {
+    pub(super) async fn perform(&self, action: Action) -> Result<Reply, ActionError> {
         let late = |_| Err(ActionError::Failed(format!("not finished within {}s", DEADLINE.as_secs())));
-        timeout(DEADLINE, self.attempt(action, called_off)).await.unwrap_or_else(late)
+        timeout(DEADLINE, self.attempt(action)).await.unwrap_or_else(late)
     }
 
-    async fn attempt(&self, action: Action, called_off: CancellationToken) -> Result<Reply, ActionError> {
+    async fn attempt(&self, action: Action) -> Result<Reply, ActionError> {
         match action {
             Action::Increase { group, count } => self.provider()?.increase(&group, count).await?,
             Action::Decrease { group, count } => self.provider()?.decrease(&group, count).await?,
@@ -66,7 +64,7 @@ impl Executor {
             Action::SoftUntaint { node } => unless_gone(self.edit(&node, edits::soft_untaint).await)?,
             Action::ReadPods { node } => return self.read_pods(&node).await.map(Reply::Pods).map_err(failure),
             Action::Evict { pod, uid, grace_period } => {
-                self.evict(&pod, &uid, grace_period, called_off).await.map_err(failure)?;
+                self.evict(&pod, &uid, grace_period).await.map_err(failure)?;
             }
             Action::Nominate { pod, uid, from, to } => {
                 self.nominate(&pod, &uid, from.as_deref(), to.as_deref()).await?
@@ -93,18 +91,10 @@ impl Executor {
         Ok(pods)
     }
 
-    async fn evict(
-        &self,
-        pod: &NamespacedName,
-        uid: &str,
-        grace_period: Duration,
-        called_off: CancellationToken,
-    ) -> Result<(), ApiError> {
+    async fn evict(&self, pod: &NamespacedName, uid: &str, grace_period: Duration) -> Result<(), ApiError> {
         let _turn = self.removals.turns.acquire().await;
-        let wanted =
-            move || if called_off.is_cancelled() { Err("the removal was given up".to_owned()) } else { Ok(()) };
         let (uid, seconds) = (Some(uid).filter(|uid| !uid.is_empty()), grace_period.as_secs().try_into().ok());
-        self.removals.client.guarded(wanted).evict(&pod.namespace, &pod.name, uid, seconds).await
+        self.removals.client.evict(&pod.namespace, &pod.name, uid, seconds).await
     }
 
     async fn nominate(

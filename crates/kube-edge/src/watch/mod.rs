@@ -25,7 +25,7 @@ use crate::throttle::RateLimit;
 
 /// How long a resumed watch runs before it is trusted: the backlog, or the news that it has expired, comes first.
 const CATCH_UP: Duration = Duration::from_secs(1);
-const LONGEST_PAUSE: Duration = Duration::from_secs(15);
+const LONGEST_PAUSE: Duration = Duration::from_secs(8);
 
 /// What a [`Watch`] tells its reader.
 #[derive(Debug, PartialEq)]
