@@ -9,4 +9,5 @@ mod nodes;
 mod plan;
 mod simulate;
 mod vertical;
+mod node_churn;
 mod node_faults;

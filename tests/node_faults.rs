@@ -268,14 +268,17 @@ async fn a_dry_run_says_what_it_would_do_and_writes_nothing() -> Result<()> {
     let reads = json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["list", "watch"]}]);
     let proxy = Proxy::start(&world.limited_user("reader", reads).await?).await?;
     let autoscaler = behind(&proxy, &world, &format!("{SHRINK} --dry-run --debugging-snapshot-enabled"))?;
+    let would = async |direction| autoscaler.metric("cluster_autoscaler_dry_run_nodes_total", &[direction]).await;
+    autoscaler.wait_for("a removal", async || Ok(would("down").await? >= 1.0)).await?;
+    autoscaler.loops(10).await?;
+    assert_eq!(would("down").await?, 1.0, "it is counted once");
+
     let mut web = replica_set("web", 2, "3");
     web["spec"]["template"]["spec"]["containers"][0]["env"] = json!([{"name": "PASSWORD", "value": "hunter2"}]);
     world.create(web).await?;
-
-    let would = async |direction| autoscaler.metric("cluster_autoscaler_dry_run_nodes_total", &[direction]).await;
-    autoscaler.wait_for("both", async || Ok(would("up").await? >= 2.0 && would("down").await? >= 1.0)).await?;
-    autoscaler.loops(15).await?;
-    assert_eq!((would("up").await?, would("down").await?), (2.0, 1.0), "each is counted once");
+    autoscaler.wait_for("an increase", async || Ok(would("up").await? >= 2.0)).await?;
+    autoscaler.loops(10).await?;
+    assert_eq!(would("up").await?, 2.0, "each node is counted once");
     says(&autoscaler, "no permission to create pods/eviction").await?;
 
     let snapshot = autoscaler.page("/snapshotz").await?;

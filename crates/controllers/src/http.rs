@@ -15,6 +15,8 @@ use axum::routing::get;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto;
 use hyper_util::service::TowerToHyperService;
+use prometheus::core::{Collector, Desc};
+use prometheus::proto::MetricFamily;
 use prometheus::{Registry, TextEncoder};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpListener;
@@ -132,10 +134,22 @@ pub fn monitoring(
     Router::new().route("/metrics", get(metrics)).route("/health-check", get(health))
 }
 
-/// A registry that starts with the process's own CPU, memory and file figures, where the system offers them.
+/// A new registry that also shows the default one, which has the process's own CPU, memory and file figures, and whatever
+/// providers and embedders register there.
 pub fn process_registry() -> Registry {
+    struct Global;
+
+    impl Collector for Global {
+        fn desc(&self) -> Vec<&Desc> {
+            Vec::new()
+        }
+
+        fn collect(&self) -> Vec<MetricFamily> {
+            prometheus::gather()
+        }
+    }
+
     let registry = Registry::new();
-    #[cfg(target_os = "linux")]
-    registry.register(Box::new(prometheus::process_collector::ProcessCollector::for_self())).ok();
+    registry.register(Box::new(Global)).expect("an empty registry takes any collector");
     registry
 }

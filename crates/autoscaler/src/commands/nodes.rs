@@ -37,7 +37,7 @@ impl FlagSet for Nodes {
     fn bind(&mut self, flags: &mut Binder) {
         let config = &mut self.config;
         flags.heading("Running");
-        flags.one("dry-run", &mut config.dry_run,
+        flags.one("dry-run", &mut self.deciding.settings.dry_run,
             "Log and count what would be done, and write nothing to the cluster or the cloud");
         flags.one("namespace", &mut config.namespace,
             "Where the Lease and the ConfigMaps live");

@@ -19,7 +19,7 @@ use crate::exit::BadInput;
 /// The planner's settings as flags give them, before the files that they name are read.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Deciding {
-    settings: Settings,
+    pub(crate) settings: Settings,
     prices: Option<PathBuf>,
     scheduler_config: Option<PathBuf>,
     expander_url: Option<String>,

@@ -25,8 +25,6 @@ pub struct Config {
     pub emit_per_node_group_metrics: bool,
     /// Whether to serve `/snapshotz`.
     pub debugging_snapshot: bool,
-    /// Whether to log and count actions in place of carrying them out. Nothing is written, not even a Lease.
-    pub dry_run: bool,
 }
 
 impl Default for Config {
@@ -42,7 +40,6 @@ impl Default for Config {
             record_duplicated_events: false,
             emit_per_node_group_metrics: false,
             debugging_snapshot: false,
-            dry_run: false,
         }
     }
 }

@@ -1,6 +1,9 @@
 //! Carries out actions, each once. What to do, and whether to try again, is for the planner to say.
 
+use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
 use core_types::{CloudProvider, NamespacedName, Pod};
@@ -39,21 +42,27 @@ impl Executor {
         leadership: Leadership,
         decoder: Decoder,
     ) -> Self {
-        let lane = |client| Lane { client: leadership.guard(client), turns: Semaphore::new(MAX_REQUESTS) };
-        let (removals, nominations) = (lane(client), lane(&client.with_own_limit(client.limit())));
+        let lane = |client| Lane { client, turns: Semaphore::new(MAX_REQUESTS) };
+        let (removals, nominations) = (lane(client.clone()), lane(client.with_own_limit(client.limit())));
         Self { removals, nominations, provider, leadership, decoder }
     }
 
     pub(super) async fn perform(&self, action: Action) -> Result<Reply, ActionError> {
+        // A provider's call can be several requests, and the process may freeze between any two.
+        let mut attempt = pin!(self.attempt(action));
+        let as_leader = poll_fn(|context| match self.leadership.is_certain() {
+            true => attempt.as_mut().poll(context),
+            false => Poll::Ready(Err(ActionError::Failed("the lease is in doubt".to_owned()))),
+        });
         let late = |_| Err(ActionError::Failed(format!("not finished within {}s", DEADLINE.as_secs())));
-        timeout(DEADLINE, self.attempt(action)).await.unwrap_or_else(late)
+        timeout(DEADLINE, as_leader).await.unwrap_or_else(late)
     }
 
     async fn attempt(&self, action: Action) -> Result<Reply, ActionError> {
         match action {
-            Action::Increase { group, count } => self.provider()?.increase(&group, count).await?,
-            Action::Decrease { group, count } => self.provider()?.decrease(&group, count).await?,
-            Action::Delete { group, machines, force } => self.provider()?.delete(&group, &machines, force).await?,
+            Action::Increase { group, count } => self.provider.increase(&group, count).await?,
+            Action::Decrease { group, count } => self.provider.decrease(&group, count).await?,
+            Action::Delete { group, machines, force } => self.provider.delete(&group, &machines, force).await?,
             Action::Mark { node, at, cordon } => {
                 self.edit(&node, |node| edits::mark(node, at, cordon)).await.map_err(failure)?;
             }
@@ -71,11 +80,6 @@ impl Executor {
             }
         }
         Ok(Reply::Done)
-    }
-
-    fn provider(&self) -> Result<&dyn CloudProvider, ActionError> {
-        let certain = self.leadership.is_certain();
-        certain.then_some(&*self.provider).ok_or_else(|| ActionError::Refused("the lease is in doubt".to_owned()))
     }
 
     async fn edit(&self, node: &str, edit: impl FnMut(&mut Value)) -> Result<(), ApiError> {

@@ -65,7 +65,7 @@ pub struct Daemon {
     pub client: Client,
     /// Where nodes come from.
     pub provider: Arc<dyn CloudProvider>,
-    /// What decides.
+    /// What decides. If its settings ask for a dry run, nothing is written anywhere.
     pub planner: Planner,
     /// The election to win first, if any. A dry run takes no part in it.
     pub election: Option<Election>,
@@ -87,7 +87,8 @@ impl Daemon {
         let needed = permissions::needed(&config, planner.settings(), election.as_ref());
         let _checking = AbortOnDropHandle::new(tokio::spawn(permissions::check(client.clone(), needed)));
 
-        let (client, election) = if config.dry_run { (client.read_only(), None) } else { (client, election) };
+        let (client, election) =
+            if planner.settings().dry_run { (client.read_only(), None) } else { (client, election) };
         let term = Term { config, client, provider, planner, registry, health, inbox, messages };
         while_leading(election, &stop, |leadership| term.run(leadership, stop.child_token())).await?.unwrap_or(Ok(()))
     }
@@ -108,7 +109,7 @@ struct Term {
 impl Term {
     async fn run(self, leadership: Leadership, stop: CancellationToken) -> Result<(), Error> {
         let Self { config, client, provider, planner, registry, health, inbox, messages } = self;
-        let client = leadership.guard(&client);
+        let (client, dry_run) = (leadership.guard(&client), planner.settings().dry_run);
         let (reporter, mut status) = Reporter::new(&config, planner.settings(), &client, &registry, health)?;
         let (decoder, changes) = (observe::decoder(planner.settings()), inbox.clone());
         let deliver = move |batch| drop(changes.send(Message::Changed(batch)));
@@ -118,8 +119,7 @@ impl Term {
             runtime: Handle::current(),
             inbox: inbox.clone(),
             reader: provider.clone(),
-            executor: (!config.dry_run)
-                .then(|| Executor::new(&client, provider.clone(), leadership.clone(), decoder).into()),
+            executor: (!dry_run).then(|| Executor::new(&client, provider.clone(), leadership.clone(), decoder).into()),
             under_way: under_way.clone(),
             stop: stop.clone(),
             drains: HashMap::new(),
@@ -147,7 +147,7 @@ impl Term {
         if let Some(status) = status {
             timeout(EXIT_STAGE, status.delete()).await.ok();
         }
-        if !config.dry_run {
+        if !dry_run {
             timeout(EXIT_STAGE, provider.shut_down()).await.ok();
         }
         Ok(())

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use core_types::well_known::{CANDIDATE_TAINT, DELETION_TAINT};
 use itertools::Itertools;
 use planner::{Bounds, Cluster, GroupStatus, Limits, PauseLevel, Plan};
-use prometheus::core::{Collector, Desc};
+use prometheus::core::{Collector, Desc, Describer};
 use prometheus::proto::MetricFamily;
 use prometheus::{GaugeVec, Opts};
 
@@ -15,13 +15,16 @@ use super::METRIC_PREFIX;
 #[derive(Clone)]
 pub(super) struct Gauges {
     latest: Arc<Mutex<Vec<MetricFamily>>>,
+    /// Tells this collector from others in a registry.
+    identity: Desc,
     limits: Limits,
     per_group: bool,
 }
 
 impl Gauges {
-    pub(super) fn new(limits: Limits, per_group: bool) -> Self {
-        Self { latest: Arc::default(), limits, per_group }
+    pub(super) fn new(limits: Limits, per_group: bool) -> prometheus::Result<Self> {
+        let identity = Opts::new("plan", "The latest plan.").namespace(METRIC_PREFIX).describe()?;
+        Ok(Self { latest: Arc::default(), identity, limits, per_group })
     }
 
     pub(super) fn decided(&self, plan: &Plan, cluster: &Cluster) {
@@ -38,7 +41,7 @@ impl Gauges {
 
 impl Collector for Gauges {
     fn desc(&self) -> Vec<&Desc> {
-        Vec::new()
+        vec![&self.identity]
     }
 
     fn collect(&self) -> Vec<MetricFamily> {

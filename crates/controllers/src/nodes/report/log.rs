@@ -105,10 +105,11 @@ impl Log {
     }
 
     fn removals(&mut self, started: &[Removal]) -> u32 {
-        let earlier = mem::replace(&mut self.removals, started.iter().map(|removal| removal.node.clone()).collect());
+        // In a dry run the node stays, and is chosen again for as long as it is unneeded.
+        self.removals.retain(|node| self.unneeded.contains(node));
         let mut removed = 0;
         for Removal { node, group, cause, utilization, moves, .. } in started {
-            if !earlier.contains(node) {
+            if self.removals.insert(node.clone()) {
                 let verb = if self.dry_run { "would remove" } else { "decided to remove" };
                 info!(%group, %node, %cause, utilization = utilization.value, pods = moves.len(), "{verb} a node");
                 removed += 1;

@@ -56,8 +56,8 @@ impl Reporter {
         registry: &Registry,
         health: Health,
     ) -> prometheus::Result<(Self, Option<StatusWriter>)> {
-        let &Config { dry_run, .. } = config;
-        let gauges = Gauges::new(settings.limits.clone(), config.emit_per_node_group_metrics);
+        let dry_run = settings.dry_run;
+        let gauges = Gauges::new(settings.limits.clone(), config.emit_per_node_group_metrics)?;
         registry.register(Box::new(gauges.clone()))?;
         let duplicates = if config.record_duplicated_events { Duplicates::Count } else { Duplicates::Drop };
         let recorder =
