@@ -5,9 +5,9 @@ mod command_line;
 mod federation;
 #[allow(dead_code, unused_imports, reason = "the tests that use the rest are still to come")]
 mod harness;
+mod node_churn;
+mod node_faults;
 mod nodes;
 mod plan;
 mod simulate;
 mod vertical;
-mod node_churn;
-mod node_faults;

@@ -235,6 +235,18 @@ async fn a_zone_that_goes_unready_is_not_deleted() -> Result<()> {
 }
 
 #[tokio::test]
+async fn limits_that_hold_back_scaling_are_counted() -> Result<()> {
+    let Some(world) = World::start([group("workers", 1)]).await? else { return Ok(()) };
+    let autoscaler = world.autoscaler(&format!("{SHRINK} --cores-total=0:4 --memory-total=16:999"))?;
+    let skipped = async |labels| autoscaler.metric("cluster_autoscaler_skipped_scale_events_count", labels).await;
+    autoscaler.wait_for("the minimum", async || Ok(skipped(&[r#""down""#, "Memory"]).await? > 0.0)).await?;
+    world.create(replica_set("web", 2, "3")).await?;
+    autoscaler.wait_for("the maximum", async || Ok(skipped(&[r#""up""#, "Cpu"]).await? > 0.0)).await?;
+    assert_eq!(skipped(&[r#""up""#, "Memory"]).await? + skipped(&[r#""down""#, "Cpu"]).await?, 0.0);
+    Ok(())
+}
+
+#[tokio::test]
 async fn the_pause_stops_a_drain_half_way() -> Result<()> {
     const PODS: usize = 30;
     let Some(world) = World::start([held("workers", 2)]).await? else { return Ok(()) };

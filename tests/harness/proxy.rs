@@ -61,7 +61,7 @@ impl Proxy {
         self.weather.send_replace(weather);
     }
 
-    /// The requests so far, each such as `GET /api/v1/nodes?limit=1000`.
+    /// The requests so far, each such as `GET /api/v1/nodes?limit=500`.
     pub(crate) fn requests(&self) -> Vec<String> {
         self.lines.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }

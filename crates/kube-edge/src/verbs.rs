@@ -13,7 +13,7 @@ use crate::resource::{Resource, Target};
 use crate::throttle::RateLimit;
 use crate::watch::{Encoding, Json};
 
-const PAGE_SIZE: &str = "1000";
+const PAGE_SIZE: &str = "500";
 const ATTEMPTS_ON_CONFLICT: usize = 5;
 
 impl Client {

@@ -13,7 +13,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinSet;
 
 /// How many decoded objects may wait for the deciding thread. Watches stop reading beyond that.
-const BACKLOG: u32 = 2000;
+const BACKLOG: u32 = 1000;
 /// Bounds how long a watch that has hung is trusted.
 const WATCH_PERIOD: Duration = Duration::from_secs(30);
 

@@ -17,7 +17,7 @@ pub(crate) struct Server {
 }
 
 pub(crate) struct Call {
-    /// Such as `GET /api/v1/pods?limit=1000`.
+    /// Such as `GET /api/v1/pods?limit=500`.
     pub(crate) line: String,
     pub(crate) body: Value,
     answer: oneshot::Sender<Response<Body>>,

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use core_types::{Machine, Name, Timestamp};
-use planner::{Abandonment, Gpu, Notice, Plan, RemovalCause};
+use core_types::{Machine, Name, Timestamp, UnremovableReason};
+use planner::{Abandonment, Gpu, Notice, Obstacle, Plan, RemovalCause};
 use prometheus::core::Collector;
 use prometheus::{CounterVec, GaugeVec, HistogramOpts, HistogramVec, Opts, Registry, exponential_buckets};
 
@@ -20,6 +20,7 @@ pub(super) struct Counters {
     failed_creations: CounterVec,
     evicted: CounterVec,
     unregistered_removed: CounterVec,
+    skipped: CounterVec,
     abandoned: CounterVec,
     savings: CounterVec,
     withheld: CounterVec,
@@ -47,6 +48,11 @@ impl Counters {
                 "old_unregistered_nodes_removed_count",
                 "Machines deleted because they never registered.",
                 &[],
+            )?,
+            skipped: counter(
+                "skipped_scale_events_count",
+                "Loops in which a limit on cores or memory held back scaling.",
+                &["direction", "reason"],
             )?,
             abandoned: counter("abandoned_removals_total", "Removals given up.", &["reason"])?,
             savings: counter("hourly_savings_total", "Sums of what choices save an hour.", &["source"])?,
@@ -100,9 +106,26 @@ impl Counters {
         self.gpus =
             plan.status.groups.iter().filter_map(|group| Some((group.id.clone(), group.gpu.clone()?))).collect();
         self.active("autoscaling", plan.at);
+        self.count_skipped(plan);
         if plan.halt.is_none() {
             self.active("scaleUp", plan.at);
             self.active("scaleDown", plan.at);
+        }
+    }
+
+    fn count_skipped(&self, plan: &Plan) {
+        let refusals = plan.scale_up.unhelped.iter().flat_map(|unhelped| match &unhelped.obstacle {
+            Obstacle::Refused(refusals) => &refusals[..],
+            _ => &[],
+        });
+        let up = refusals.map(|refusal| &refusal.reason).filter(|reason| reason.starts_with("exceeded quota"));
+        let kept = plan.scale_down.unremovable.iter();
+        let down = kept.filter(|it| it.reason == UnremovableReason::MinimalResourceLimitExceeded).map(|it| &it.detail);
+        for (direction, causes) in [("up", Vec::from_iter(up)), ("down", Vec::from_iter(down))] {
+            for (resource, reason) in [("cpu", "CpuResourceLimit"), ("memory", "MemoryResourceLimit")] {
+                let named = causes.iter().any(|cause| cause.split([' ', ',']).any(|word| word == resource));
+                self.skipped.with_label_values(&[direction, reason]).inc_by(named.into());
+            }
         }
     }
 
