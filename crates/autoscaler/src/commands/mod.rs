@@ -7,6 +7,8 @@ mod nodes;
 mod outlook;
 mod plan;
 mod simulate;
+#[cfg(test)]
+mod reference;
 mod vpa;
 
 use std::{ffi::OsString, process::ExitCode};
@@ -22,6 +24,10 @@ use crate::{
 /// Kubernetes autoscaling. Without a command, adds and removes nodes, taking Cluster Autoscaler's flags.
 #[derive(Parser)]
 #[command(name = "autoscaler", version, max_term_width = 120)]
+#[command(
+    after_help = "Cluster Autoscaler's other flags are accepted and named in the log, unless they switch on a subsystem that this \
+    program lacks. docs/flags.md lists them."
+)]
 struct CommandLine {
     #[command(subcommand)]
     job: Option<Job>,
@@ -44,7 +50,10 @@ enum Job {
     /// Print the custom resource definitions, for `kubectl apply --server-side -f -`
     Crds,
     /// Print the completion script for a shell
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        /// The shell: bash, elvish, fish, powershell or zsh
+        shell: clap_complete::Shell,
+    },
 }
 
 impl CommandLine {

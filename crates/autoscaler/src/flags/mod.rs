@@ -9,6 +9,8 @@ mod deciding;
 mod providers;
 mod shared;
 mod spelling;
+#[cfg(test)]
+mod tests;
 mod value;
 
 pub(crate) use bind::{Binder, FlagSet, Flags};
