@@ -2,12 +2,13 @@
 
 mod agreement;
 mod command_line;
+mod examples;
 mod federation;
-#[allow(dead_code, unused_imports, reason = "the tests that use the rest are still to come")]
 mod harness;
 mod node_churn;
 mod node_faults;
 mod nodes;
+mod packaging;
 mod plan;
 mod simulate;
 mod vertical;

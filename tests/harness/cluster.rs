@@ -14,7 +14,7 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{Api, Process, free_port, path_of, process::isolated, wait_for};
+use super::{Api, Process, free_port, isolated, path_of, wait_for};
 
 const SERVERS: [&str; 4] = ["etcd", "kube-apiserver", "kube-scheduler", "kube-controller-manager"];
 

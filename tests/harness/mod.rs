@@ -14,7 +14,7 @@ use anyhow::{Result, bail};
 
 pub(crate) use api::{Api, path_of};
 pub(crate) use cluster::Cluster;
-pub(crate) use process::{Process, Program, binary, example, free_port};
+pub(crate) use process::{Process, Program, binary, example, free_port, isolated};
 
 /// Far longer than anything takes on an idle machine.
 const PATIENCE: Duration = Duration::from_secs(180);

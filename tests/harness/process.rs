@@ -25,7 +25,8 @@ pub(crate) fn example(name: &str) -> Result<Option<Command>> {
     Ok(super::Cluster::installed(&[&path.to_string_lossy()])?.then(|| isolated(&path)))
 }
 
-pub(super) fn isolated(program: &Path) -> Command {
+/// A command for any program, in such an environment.
+pub(crate) fn isolated(program: &Path) -> Command {
     let mut command = Command::new(program);
     let kept = std::env::vars_os().filter(|(name, _)| name == "PATH" || name == "LLVM_PROFILE_FILE");
     command.env_clear().envs(kept).env("AWS_EC2_METADATA_DISABLED", "true");

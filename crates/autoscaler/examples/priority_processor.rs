@@ -7,7 +7,7 @@
 use std::process::ExitCode;
 
 use autoscaler::Autoscaler;
-use vpa_priority::{DefaultPriorityProcessor, Pod, PodPriority, PriorityProcessor, Recommendation, Vpa};
+use autoscaler::vpa_priority::{DefaultPriorityProcessor, Pod, PodPriority, PriorityProcessor, Recommendation, Vpa};
 
 const UPDATE_LAST: &str = "example.com/update-last";
 

@@ -11,13 +11,15 @@
 //! The result keeps every flag and subcommand. The crates that define the traits are re-exported, so this one is the
 //! only dependency needed.
 
-#![allow(dead_code, unused_imports, reason = "the subcommands that use the frame are still to come")]
-
 mod builder;
 mod commands;
 mod exit;
 mod flags;
 mod logging;
 
+pub use async_trait::async_trait;
 pub use builder::{Autoscaler, ProviderFlags};
-pub use {core_types, estimator, federation_hpa, planner, price_expander, scale_down_processors, scheduling};
+pub use {
+    anyhow, core_types, estimator, federation_hpa, planner, price_expander, scale_down_processors, scheduling,
+    vpa_priority,
+};
