@@ -58,6 +58,7 @@ fn bad_configuration_is_named_with_exit_code_2() -> Result<()> {
         ("--scan-interval=0s", "more than 0s"),
         ("--cores-total=9:1", "'9:1' for '--cores-total"),
         ("--gpu-total=0:4", "type:min:max"),
+        ("--namespace=$(POD_NAMESPACE)", "'$(POD_NAMESPACE)' for '--namespace"),
         ("--estimator=basic", "'basic'"),
         ("--expander=least-waste,cheap", "no expander \"cheap\""),
         ("--expander=random,priority", "random must come last"),

@@ -4,6 +4,7 @@ use std::{
     collections::BTreeSet,
     fs::File,
     net::TcpListener,
+    ops::Range,
     path::Path,
     process::{Child, Command, ExitStatus, Stdio},
     sync::{Mutex, PoisonError},
@@ -36,13 +37,13 @@ pub(crate) fn isolated(program: &Path) -> Command {
 
 /// A loopback port that is free, and that no other test of this process has been given.
 pub(crate) fn free_port() -> Result<u16> {
+    // Below the ports that the system hands out by itself, any of which could be taken before a server binds it.
+    const PORTS: Range<u16> = 10_000..32_000;
     static GIVEN: Mutex<BTreeSet<u16>> = Mutex::new(BTreeSet::new());
-    loop {
-        let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
-        if GIVEN.lock().unwrap_or_else(PoisonError::into_inner).insert(port) {
-            return Ok(port);
-        }
-    }
+    let mut given = GIVEN.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut rng = fastrand::Rng::with_seed(std::process::id().into());
+    let mut tries = std::iter::repeat_with(|| rng.u16(PORTS)).take(PORTS.len());
+    tries.find(|port| given.insert(*port) && TcpListener::bind(("127.0.0.1", *port)).is_ok()).context("no free port")
 }
 
 /// A process ended while it was needed. Waiting stops at this error.

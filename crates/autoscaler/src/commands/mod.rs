@@ -6,9 +6,9 @@ mod federate;
 mod nodes;
 mod outlook;
 mod plan;
-mod simulate;
 #[cfg(test)]
 mod reference;
+mod simulate;
 mod vpa;
 
 use std::{ffi::OsString, process::ExitCode};

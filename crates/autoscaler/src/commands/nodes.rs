@@ -7,7 +7,7 @@ use planner::Plugins;
 
 use crate::{
     Autoscaler, exit,
-    flags::{Address, Api, Binder, Deciding, Election, FlagSet, Providers},
+    flags::{Address, Api, Binder, Deciding, Election, FlagSet, OBJECT_NAME, Providers},
 };
 
 pub(super) struct Nodes {
@@ -39,7 +39,7 @@ impl FlagSet for Nodes {
         flags.heading("Running");
         flags.one("dry-run", &mut self.deciding.settings.dry_run,
             "Log and count what would be done, and write nothing to the cluster or the cloud");
-        flags.one("namespace", &mut config.namespace,
+        flags.spelled("namespace", &mut config.namespace, OBJECT_NAME,
             "Where the Lease and the ConfigMaps live");
         flags.one("frequent-loops-enabled", &mut config.frequent_loops,
             "Decide as soon as a pod is pending, without waiting for --scan-interval");
@@ -56,7 +56,7 @@ impl FlagSet for Nodes {
             "Time that the health check allows for the first success");
         flags.one("write-status-configmap", &mut config.write_status_config_map,
             "Keep the status ConfigMap, and the events about it");
-        flags.one("status-config-map-name", &mut config.status_config_map_name,
+        flags.spelled("status-config-map-name", &mut config.status_config_map_name, OBJECT_NAME,
             "Name of the status ConfigMap");
         flags.one("record-duplicated-events", &mut config.record_duplicated_events,
             "Record an event even if it repeats one of the last five minutes");

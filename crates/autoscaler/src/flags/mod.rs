@@ -18,7 +18,7 @@ pub(crate) use deciding::Deciding;
 pub(crate) use providers::Providers;
 pub(crate) use shared::{Address, Api, Cluster, Election};
 pub(crate) use spelling::{Parsed, go_style, parse};
-pub(crate) use value::{FlagValue, Spelling};
+pub(crate) use value::{FlagValue, OBJECT_NAME, Spelling};
 
 /// The help heading of flags that are accepted but change nothing. They are hidden, and named in the log when given.
 pub(crate) const NO_EFFECT: &str = "Accepted, with no effect";

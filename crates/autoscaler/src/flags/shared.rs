@@ -6,7 +6,7 @@ use anyhow::Context;
 use controllers::http::Server;
 use kube_edge::{Client, Connection, LeaseTiming, RateLimit};
 
-use super::{Binder, FlagSet};
+use super::{Binder, FlagSet, OBJECT_NAME};
 use crate::exit::BadInput;
 
 /// How a daemon reaches its API server.
@@ -105,7 +105,7 @@ impl Election {
     pub(crate) fn bind(&mut self, flags: &mut Binder) {
         flags.heading("Leader election");
         flags.one("leader-elect", &mut self.enabled, "Act only while holding the Lease");
-        flags.one("leader-elect-resource-name", &mut self.name, "Name of the Lease");
+        flags.spelled("leader-elect-resource-name", &mut self.name, OBJECT_NAME, "Name of the Lease");
         flags.one("leader-elect-resource-lock", &mut self.lock, "Kind of lock; only leases exists");
         flags.one("leader-elect-lease-duration", &mut self.lease, "A standby takes a Lease unrenewed for this long");
         flags.one("leader-elect-renew-deadline", &mut self.renew_deadline, "The leader exits if unrenewed this long");

@@ -14,6 +14,18 @@ pub(crate) struct Spelling<T> {
     pub(crate) show: fn(&T) -> String,
 }
 
+/// The name of a namespace, a Lease or a ConfigMap.
+pub(crate) const OBJECT_NAME: Spelling<String> = Spelling {
+    placeholder: "NAME",
+    parse: |text| {
+        let is_label =
+            |part: &str| !part.is_empty() && part.bytes().all(|it| matches!(it, b'a'..=b'z' | b'0'..=b'9' | b'-'));
+        let name = Some(text.to_owned()).filter(|text| text.len() <= 253 && text.split('.').all(is_label));
+        name.ok_or("expected a name of lower-case letters, digits, dashes and dots".into())
+    },
+    show: String::clone,
+};
+
 /// A type that a flag can hold, and the usual way to write it.
 pub(crate) trait FlagValue: Value {
     /// What stands for the value in `--help`.
