@@ -11,8 +11,10 @@ use super::problem::{Problem, Size};
 use super::rehearsal::Rehearsals;
 
 const MOST_SCENARIOS: u64 = 24;
+/// A larger problem gets fewer scenarios, so that at least about this many mixes can be rehearsed.
+const FEWEST_MIXES: u64 = 40;
 /// What it is worth, as a share of the price, that no pod has to wait for a second purchase.
-const WAIT: f64 = 0.02;
+const WAIT: f64 = 0.025;
 /// How much of a mix's loss in a single scenario may be put down to bad luck, as a share of its price.
 const LUCK: f64 = 0.025;
 /// The most room that a proposal aims to have to spare.
@@ -36,7 +38,7 @@ pub(super) fn against_scheduler(
     scoring: &ResourceScoring,
 ) -> Layout {
     let steps_per_play = problem.pod_count() * (3 * tight.nodes.len() as u64 + 20);
-    let scenarios = (budget(problem) / (40 * steps_per_play).max(1)).min(MOST_SCENARIOS) as usize;
+    let scenarios = (budget(problem) / (FEWEST_MIXES * steps_per_play).max(1)).min(MOST_SCENARIOS) as usize;
     // Like pods cannot strand each other; and with pods to spare, the scheduler fills every node anyway.
     if problem.items.len() < 2 || !tight.unplaced.is_empty() || scenarios == 0 {
         return tight;

@@ -141,7 +141,8 @@ pub fn cheapest_mix(snapshot: &mut Snapshot, request: &MixRequest) -> Mix {
     let counts = market.counts(&packed);
     let runner_up = (alternatives.iter().filter(|other| unplaced(other) <= unplaced(&packed)))
         .map(|other| market.counts(other))
-        .filter(|other| *other != counts)
+        // One that costs less was passed over for the pods that the scheduler would strand on it.
+        .filter(|other| *other != counts && market.cost(other) >= market.cost(&counts))
         .find_map(|other| market.runner_up(&other));
 
     let mut nodes: Vec<Vec<_>> = vec![Vec::new(); counts.len()];

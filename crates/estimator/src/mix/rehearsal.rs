@@ -17,15 +17,15 @@ use super::layout::{Contents, Layout, Pattern};
 use super::problem::{Problem, Size};
 
 /// Time is counted in pods placed. Failing takes longer, as the scheduler then writes the pod's status.
-const FAILURE_TIME: u32 = 8;
-/// The times between one node becoming ready and the next: from all at once to each seeing the whole queue.
-const GAPS: [u32; 7] = [8, 0, 20, 4, 12, 10_000, 6];
+const FAILURE_TIME: u64 = 8;
+/// The mean times between one node becoming ready and the next: from all at once to each seeing the whole queue.
+const GAPS: [u64; 7] = [24, 0, 60, 10_000, 8, 120, 32];
 
 /// One way that things may go.
 struct Scenario {
     /// The item of each pod.
     queue: Vec<u32>,
-    gap: u32,
+    gap: u64,
     seed: u64,
 }
 
@@ -92,12 +92,13 @@ impl<'a> Rehearsals<'a> {
         let mut chance = fastrand::Rng::with_seed(*seed);
         self.set_stage(mix, &mut chance);
 
-        let (mut ready, mut time, mut failed) = (0, gap, Vec::new());
+        let (mut ready, mut time, mut next_ready, mut failed) = (0, 0, 0, Vec::new());
         // By item, how many nodes were ready when it last failed. It fails again until there are more.
         let mut failed_at = vec![0; self.pods.len()];
         loop {
-            while ready < self.nodes.len() && (time >= gap || queue.is_empty()) {
-                (ready, time) = (ready + 1, time.saturating_sub(gap));
+            while ready < self.nodes.len() && (time >= next_ready || queue.is_empty()) {
+                time = time.max(next_ready);
+                (ready, next_ready) = (ready + 1, next_ready + chance.u64(0..=2 * gap));
                 queue.extend(failed.drain(..));
                 if queue.is_empty() {
                     ready = self.nodes.len();
@@ -211,7 +212,7 @@ impl Scenario {
     fn new<'a>(problem: &Problem, pod: impl Fn(usize) -> &'a Pod, number: usize) -> Self {
         let mut chance = fastrand::Rng::with_seed(number as u64);
         let mut items: Vec<_> = (0..problem.items.len()).collect();
-        if number % 6 == 5 {
+        if number % 3 == 2 {
             chance.shuffle(&mut items);
         } else {
             items.sort_by_key(|item| {
