@@ -156,7 +156,9 @@ impl<'a> Till<'a> {
                 && problem.bin_of[*other].is_some_and(|bin| pattern.fits(problem, bin, &volume))
         };
         let similar = offers[planned].similar.iter().copied().filter(would_do);
-        let offer = similar.chain([planned]).min_by_key(|offer| (offers[*offer].size + self.counts[*offer], *offer))?;
+        let offer = similar
+            .chain([planned])
+            .min_by_key(|offer| (offers[*offer].size.saturating_add(self.counts[*offer]), *offer))?;
         self.buy(offer);
         Some(offer)
     }
