@@ -216,6 +216,9 @@ impl Unit {
                 return called_off("its group is at its minimum size");
             }
             Some(NodeGroup { hold: Some(why), .. }) => return called_off(&format!("its group is on hold: {why}")),
+            Some(NodeGroup { error: Some(error), .. }) if !self.evictions.have_begun() => {
+                return called_off(&format!("its group cannot be read: {error}"));
+            }
             Some(_) => {}
         }
         for doomed in &self.nodes {
