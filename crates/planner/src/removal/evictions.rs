@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Scene;
 use crate::outbox::Outbox;
-use crate::{Abandonment, Action, Notice, Now, RemovalSettings};
+use crate::{Abandonment, Action, Cluster, Notice, Now, RemovalSettings};
 
 const RETRY_AFTER: Duration = Duration::from_secs(10);
 /// Allowed on top of a pod's grace period for it to go.
@@ -34,6 +34,12 @@ impl RemovalSettings {
     pub(super) fn exit_time(&self, pod: &Pod) -> Duration {
         self.grace_period(pod).max(self.stage(pod).1).saturating_add(EXIT_MARGIN)
     }
+}
+
+/// Whether something is left to stop the pod. It then gets its whole exit time, by our own clock: its deletion
+/// timestamp is the API server's, and would cut that short if ours ran ahead.
+pub(super) fn has_kubelet(pod: &Pod, cluster: &Cluster) -> bool {
+    pod.node.as_ref().and_then(|node| cluster.node(node)).is_some_and(|node| node.conditions.ready)
 }
 
 /// A pod that is still on a node which is being removed.
@@ -115,7 +121,9 @@ impl Evictions {
         let (mut all_gone, mut retry) = (true, false);
         for (uid, victim) in self.victims.iter().filter(|(_, victim)| victim.required) {
             let pod = cluster.pod(&victim.pod).filter(|pod| pod.uid == *uid);
-            all_gone &= pod.is_none_or(|pod| pod.long_terminating_from().is_some_and(|from| now.reached(from)));
+            all_gone &= pod.is_none_or(|pod| {
+                !has_kubelet(pod, cluster) && pod.long_terminating_from().is_some_and(|from| now.reached(from))
+            });
             match &victim.progress {
                 Progress::Refused { at, error }
                     if *at + RETRY_AFTER > victim.first_asked + settings.removal.max_eviction_time =>

@@ -9,7 +9,7 @@ use core_types::{BlockingReason, Machine, Name, Node, NodeGroup, Pod, Timestamp,
 use scale_down_processors::DrainContext;
 use serde::{Deserialize, Serialize};
 
-use super::evictions::{Evictions, Remaining};
+use super::evictions::{Evictions, Remaining, has_kubelet};
 use super::{Latency, Reservations, Scene};
 use crate::outbox::Outbox;
 use crate::{Abandonment, Action, ActionError, Notice, Now, PauseLevel, Removal, Reply, StepId};
@@ -287,7 +287,8 @@ impl Unit {
         let is_known = doomed.known_pods.contains(&pod.uid);
         let remains = |required| Ok(Some(Remaining { pod: pod.clone(), required }));
         if pod.deleted.is_some() && !pod.belongs_to_node() {
-            return if pod.is_long_terminating(now) { Ok(None) } else { remains(true) };
+            let is_awaited = doomed.room_of(pod).is_some() && has_kubelet(pod, scene.cluster);
+            return if pod.is_long_terminating(now) && !is_awaited { Ok(None) } else { remains(true) };
         }
         let context = DrainContext {
             now,
