@@ -46,6 +46,12 @@ impl Decision<'_> {
         let extra: Result<Vec<Vec<Pod>>, _> = processors.iter_mut().map(|it| it.extra_pods(self.now)).collect();
         let added = extra.map(|extra| list.pods.extend(extra.into_iter().flatten().map(Arc::new)));
         list.pods = seating.seat_all(snapshot, mem::take(&mut list.pods));
+        if !list.pods.is_empty() {
+            let early = self.memory.promises.being_scheduled(self.now);
+            let obstacle =
+                Obstacle::Deferred("the scheduler is still filling the nodes that were bought for it".into());
+            list.leave_out(|pod| early.contains(&pod.uid).then(|| obstacle.clone()));
+        }
         if let Err(error) = added.and_then(|()| processors.iter_mut().try_for_each(|it| it.filter(&mut list, self.now)))
         {
             self.memory.outbox.processor_failed("PodListProcessor", &error);
@@ -88,6 +94,8 @@ impl Decision<'_> {
         }
         market.tools.context.warnings.into_iter().for_each(|warning| outbox.warn(warning));
         status.choices = market.choices;
+        let sold = market.stalls.iter().flat_map(|stall| &stall.sold);
+        promises.withdraw(&sold.flat_map(|(_, pods)| pods).map(|pod| &pod.uid).collect());
         for Stall { group, sold, .. } in market.stalls.into_iter().filter(|stall| !stall.sold.is_empty()) {
             let pods: Vec<_> = sold.iter().flat_map(|(_, pods)| pods).map(|pod| pod.key()).collect();
             for (_, pods) in sold.iter().filter(|(_, pods)| !pods.is_empty()) {

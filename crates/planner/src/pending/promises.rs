@@ -2,6 +2,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use core_types::{Name, Timestamp};
+use hashbrown::HashSet;
 use serde::{Deserialize, Serialize};
 
 use crate::Now;
@@ -9,6 +10,9 @@ use crate::fleet::{Fleet, NodeState};
 
 /// How long the scheduler has to fill a ready node as planned.
 const KEPT_WHEN_READY: Duration = Duration::from_secs(30);
+
+/// How long it takes the scheduler to go through its queue after a node has turned ready.
+const FILLING: Duration = Duration::from_secs(3);
 
 /// A node that was bought, and the pods that it was bought for.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -29,12 +33,25 @@ impl Promises {
         self.0.entry(group.clone()).or_default().push(Promise { node: None, pods, ready_since: None });
     }
 
+    /// Takes these pods, by uid, off the nodes that they were bought for before.
+    pub(crate) fn withdraw(&mut self, pods: &HashSet<&Name>) {
+        self.0.values_mut().flatten().for_each(|promise| promise.pods.retain(|uid| !pods.contains(uid)));
+    }
+
     pub(super) fn of(&self, group: &Name) -> &[Promise] {
         self.0.get(group).map_or(&[], Vec::as_slice)
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = &Promise> {
         self.0.values().flatten()
+    }
+
+    /// The uids of all promised pods, while the scheduler is filling any of their nodes. It does that its own way, and
+    /// which pods it leaves over is not known until it has finished.
+    pub(crate) fn being_scheduled(&self, now: &Now) -> HashSet<&Name> {
+        let latest = self.iter().filter_map(|promise| promise.ready_since).max();
+        let filling = latest.is_some_and(|ready| !now.waited(ready + FILLING));
+        self.iter().filter(|_| filling).flat_map(|promise| &promise.pods).collect()
     }
 
     /// Hands promises to the nodes that have just registered, and drops those that are kept or cannot be.

@@ -33,6 +33,20 @@ fn free_room_is_used_first_and_nothing_is_bought_twice() {
 }
 
 #[test]
+fn a_pod_left_over_by_the_scheduler_gets_a_node_once_the_scheduler_has_had_its_turn() {
+    let mut world = World::new(|_| {});
+    world.add_group("a", 4, 0);
+    world.add_pending("web", 1, shape(3000));
+    world.scan();
+    let node = world.boot("a", |_| {}).remove(0);
+    world.add_running("intruder", &node, shape(2000));
+    world.scan();
+    assert_eq!(world.increases(), [("a", 1)]);
+    world.scan();
+    assert_eq!(world.increases(), [("a", 1), ("a", 1)]);
+}
+
+#[test]
 fn a_slow_call_is_not_repeated() {
     let mut world = World::new(|_| {});
     world.is_slow = |action| matches!(action, Action::Increase { .. });
