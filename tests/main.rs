@@ -10,5 +10,6 @@ mod node_faults;
 mod nodes;
 mod packaging;
 mod plan;
+mod providers;
 mod simulate;
 mod vertical;

@@ -14,3 +14,23 @@ pub(crate) fn read_file(path: &Path) -> Result<String, ConfigError> {
 pub(crate) fn root_cause(error: &(dyn Error + 'static)) -> String {
     std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string()
 }
+
+/// A refusal changes nothing. Any other failure may have.
+#[cfg(any(feature = "cluster-api", feature = "kwok"))]
+pub(crate) fn from_api(error: kube_edge::ApiError) -> core_types::CloudError {
+    match error.code() {
+        Some(400..500) => core_types::CloudError::Refused(error.to_string()),
+        _ => core_types::CloudError::Failed(error.to_string()),
+    }
+}
+
+/// Why a provider could not start.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum StartError {
+    /// Its settings are wrong.
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    /// A server did not answer, or refused.
+    #[error("{0}")]
+    Unavailable(String),
+}

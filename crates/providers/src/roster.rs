@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use core_types::{CloudError, Instance, InstanceState, Machine, Name, Node, NodeGroup, Timestamp};
 use hashbrown::{HashMap, HashSet};
+use tokio::sync::OwnedMutexGuard;
 
 /// How long a group that is no longer listed is taken to be a fault of the listing, if its nodes still run.
 const VANISHED_GROUP_GRACE: Duration = Duration::from_mins(5);
@@ -34,7 +35,10 @@ impl<'a> Nodes<'a> {
 
 /// The groups as they were last read.
 #[derive(Default)]
-pub(crate) struct Roster(Mutex<HashMap<Name, Entry>>);
+pub(crate) struct Roster {
+    entries: Mutex<HashMap<Name, Entry>>,
+    turns: Mutex<HashMap<Name, Arc<tokio::sync::Mutex<()>>>>,
+}
 
 struct Entry {
     group: NodeGroup,
@@ -47,7 +51,7 @@ impl Roster {
     /// A machine stays in its group while its node is ready and the listing falls short of the group's target. A group
     /// with such machines stays for a while too, with an error.
     pub(crate) fn complete(&self, groups: &mut Vec<NodeGroup>, nodes: &Nodes<'_>, now: Timestamp) {
-        let mut entries = lock(&self.0);
+        let mut entries = lock(&self.entries);
         let mut before = std::mem::take(&mut *entries);
         let listed: HashSet<Name> = groups.iter().flat_map(|group| &group.instances).map(|it| it.id.clone()).collect();
         let omitted = |group: &NodeGroup| -> Vec<Instance> {
@@ -80,16 +84,32 @@ impl Roster {
 
     /// A group that may be changed.
     pub(crate) fn group(&self, id: &str) -> Result<NodeGroup, CloudError> {
-        match lock(&self.0).get(id).map(|entry| &entry.group) {
+        match lock(&self.entries).get(id).map(|entry| &entry.group) {
             None => Err(CloudError::Refused(format!("there is no group {id}"))),
             Some(NodeGroup { error: Some(error), .. }) => Err(CloudError::Refused(format!("group {id}: {error}"))),
             Some(group) => Ok(group.clone()),
         }
     }
 
+    /// As [`group`](Self::group), once no other change to it is under way.
+    pub(crate) async fn take_turn(&self, id: &str) -> Result<(NodeGroup, OwnedMutexGuard<()>), CloudError> {
+        let turn = {
+            let mut turns = lock(&self.turns);
+            turns.retain(|_, turn| Arc::strong_count(turn) > 1);
+            turns.entry(id.into()).or_default().clone()
+        };
+        let turn = turn.lock_owned().await;
+        Ok((self.group(id)?, turn))
+    }
+
+    /// Notes that a group has been taken out of our hands on purpose.
+    pub(crate) fn dismiss(&self, id: &str) {
+        lock(&self.entries).remove(id);
+    }
+
     /// Notes that these machines are expected to leave the listing.
     pub(crate) fn forget(&self, group: &str, machines: &[Machine]) {
-        if let Some(Entry { group, .. }) = lock(&self.0).get_mut(group) {
+        if let Some(Entry { group, .. }) = lock(&self.entries).get_mut(group) {
             let leaving = |instance: &&mut Instance| machines.iter().any(|machine| *machine.id() == instance.id);
             group.instances.iter_mut().filter(leaving).for_each(|instance| instance.state = InstanceState::Deleting);
         }
@@ -141,4 +161,9 @@ pub(crate) fn withdrawn(group: &NodeGroup, target: u32, count: u32, existing: u3
         )));
     }
     Ok(lowered)
+}
+
+/// A refusal promises that nothing changed, which is no longer so once part of a request is `done`.
+pub(crate) fn after(done: u32, error: CloudError) -> CloudError {
+    if done == 0 { error } else { CloudError::Failed(format!("after {done} succeeded: {error}")) }
 }

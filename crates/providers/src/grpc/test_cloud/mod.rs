@@ -56,7 +56,8 @@ pub struct Group {
     pub running: Vec<Name>,
     /// Those of the machines that were asked for and have not booted.
     pub starting: Vec<Name>,
-    made: u32,
+    /// How many machines it has ever had, which numbers the next.
+    pub made: u32,
 }
 
 impl Group {
