@@ -273,6 +273,18 @@ async fn the_pause_stops_a_drain_half_way() -> Result<()> {
 }
 
 #[tokio::test]
+async fn a_clean_exit_frees_the_nodes_that_were_being_drained() -> Result<()> {
+    let Some(world) = World::start([group("workers", 1)]).await? else { return Ok(()) };
+    let flags = format!("{SHRINK} --node-delete-delay-after-taint=1h --max-bulk-soft-taint-count=0");
+    let autoscaler = world.autoscaler(&flags)?;
+    autoscaler.wait_for("a taint", async || Ok(!world.marks("workers-0").await?.is_empty())).await?;
+    autoscaler.signal("TERM")?;
+    assert!(autoscaler.exit_status().await?.success());
+    assert!(world.marks("workers-0").await?.is_empty());
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_dry_run_says_what_it_would_do_and_writes_nothing() -> Result<()> {
     let mut tainted = group("spare", 1);
     tainted.template.taints.push(core_types::Taint::new("spare", "", core_types::TaintEffect::NoSchedule));

@@ -69,12 +69,12 @@ impl Decider {
     }
 
     /// Runs until [`Message::Stop`].
-    pub(super) fn run(mut self, inbox: &Receiver<Message>) {
+    pub(super) fn run(mut self, inbox: &Receiver<Message>) -> Dispatcher {
         loop {
             let first = match inbox.recv_timeout(self.work().saturating_duration_since(Instant::now())) {
                 Ok(message) => message,
                 Err(RecvTimeoutError::Timeout) => continue,
-                Err(RecvTimeoutError::Disconnected) => return,
+                Err(RecvTimeoutError::Disconnected) => return self.dispatcher,
             };
             let began = Instant::now();
             for message in [first].into_iter().chain(inbox.try_iter()) {
@@ -90,7 +90,7 @@ impl Decider {
                         self.recording_for = Some(reply);
                         self.pace.hurry(began);
                     }
-                    Message::Stop => return,
+                    Message::Stop => return self.dispatcher,
                 }
                 if began.elapsed() > LONGEST_INTAKE {
                     break;

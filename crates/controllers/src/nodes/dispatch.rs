@@ -1,11 +1,11 @@
 //! Starts the deciding thread's errands on the runtime, and posts their results back to it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
-use core_types::{CloudError, CloudReader, GroupOptions, Name, Refresh};
+use core_types::{CloudError, CloudReader, GroupOptions, Machine, Name, Refresh};
 use planner::{Action, ActionError, Cluster, Notice, Outcome, Progress, Step};
 use tokio::runtime::Handle;
 use tokio::time::timeout;
@@ -28,6 +28,8 @@ pub(super) struct Dispatcher {
     pub(super) stop: CancellationToken,
     /// By node, for the evictions that still wait behind the rate limit when its removal is given up.
     pub(super) drains: HashMap<Name, CancellationToken>,
+    /// The nodes that we have tainted, and neither freed nor asked to be deleted.
+    pub(super) marked: HashSet<Name>,
 }
 
 impl Dispatcher {
@@ -44,6 +46,17 @@ impl Dispatcher {
         });
     }
 
+    /// Gives up the drains under way, since a successor of another make might not undo our cordons.
+    pub(super) async fn release_nodes(self) {
+        let Some(executor) = self.executor else { return };
+        let release = async |node: Name| {
+            if let Err(error) = executor.perform(Action::Unmark { node: node.clone() }).await {
+                tracing::warn!(%node, %error, "could not remove the deletion taint at exit");
+            }
+        };
+        futures::future::join_all(self.marked.into_iter().map(release)).await;
+    }
+
     pub(super) fn carry_out(&mut self, progress: &Progress, cluster: &Cluster) {
         let Some(executor) = self.executor.as_ref().filter(|_| !self.stop.is_cancelled()) else { return };
         for notice in &progress.notices {
@@ -54,6 +67,18 @@ impl Dispatcher {
             }
         }
         for Step { id, action } in progress.steps.iter().cloned() {
+            match &action {
+                Action::Mark { node, .. } => drop(self.marked.insert(node.clone())),
+                Action::Unmark { node } => drop(self.marked.remove(node)),
+                Action::Delete { machines, .. } => {
+                    for machine in machines {
+                        if let Machine::Registered(node) = machine {
+                            self.marked.remove(&node.name);
+                        }
+                    }
+                }
+                _ => {}
+            }
             let called_off = match &action {
                 Action::Evict { pod, .. } => match cluster.pod(pod).and_then(|pod| pod.node.clone()) {
                     Some(node) => self.drains.entry(node).or_insert_with(|| self.stop.child_token()).clone(),

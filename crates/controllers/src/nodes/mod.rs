@@ -15,7 +15,7 @@ mod permissions;
 mod report;
 mod snapshot;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant, SystemTime};
@@ -40,7 +40,7 @@ use self::report::Reporter;
 use crate::http::{Server, monitoring, process_registry};
 use crate::leading::while_leading;
 
-/// For each of the three stages of leaving, which with the Lease's release fit a pod's usual 30 s.
+/// For each of the four stages of leaving, which with the Lease's release fit a pod's usual 30 s.
 const EXIT_STAGE: Duration = Duration::from_secs(5);
 
 /// Why the daemon could not go on.
@@ -123,9 +123,10 @@ impl Term {
             under_way: under_way.clone(),
             stop: stop.clone(),
             drains: HashMap::new(),
+            marked: HashSet::new(),
         };
         let decider = Decider::new(planner, config.frequent_loops, leadership, dispatcher, reporter);
-        let deciding = spawn_blocking(move || decider.run(&messages));
+        let mut deciding = spawn_blocking(move || decider.run(&messages));
         let halt = Halt { inbox, stop: stop.clone() };
 
         let publishing = async {
@@ -137,13 +138,19 @@ impl Term {
         tokio::select! {
             () = stop.cancelled() => drop(halt),
             () = publishing => {}
-            _ = deciding => return Err(Error::Crashed),
+            _ = &mut deciding => return Err(Error::Crashed),
             _ = watches.join_next() => return Err(Error::Crashed),
         }
 
         // A successor must find the effect of every call in the provider's answers.
         under_way.close();
         timeout(EXIT_STAGE, under_way.wait()).await.ok();
+        let releasing = async {
+            if let Ok(dispatcher) = deciding.await {
+                dispatcher.release_nodes().await;
+            }
+        };
+        timeout(EXIT_STAGE, releasing).await.ok();
         if let Some(status) = status {
             timeout(EXIT_STAGE, status.delete()).await.ok();
         }
