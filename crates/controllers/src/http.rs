@@ -153,3 +153,35 @@ pub fn process_registry() -> Registry {
     registry.register(Box::new(Global)).expect("an empty registry takes any collector");
     registry
 }
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    use tokio::net::TcpStream;
+
+    use super::*;
+
+    /// The answer's status code; none if the server hangs up without one.
+    async fn status(address: SocketAddr, request: &str) -> io::Result<Option<String>> {
+        let (mut socket, mut answer) = (TcpStream::connect(address).await?, String::new());
+        socket.write_all(request.as_bytes()).await.ok();
+        socket.read_to_string(&mut answer).await.ok();
+        Ok(answer.split(' ').nth(1).map(str::to_owned))
+    }
+
+    #[tokio::test]
+    async fn neither_oversized_headers_nor_a_stalled_client_get_in_the_way() -> Result<(), Box<dyn std::error::Error>> {
+        let (server, stop) = (Server::bind("127.0.0.1:0").await?, CancellationToken::new());
+        let address = server.local_addr()?;
+        let serving = tokio::spawn(server.serve(monitoring(process_registry(), || Ok(())), stop.clone()));
+        let mut stalled = TcpStream::connect(address).await?;
+        stalled.write_all(b"GET /metr").await?;
+
+        let request =
+            |size| format!("GET /health-check HTTP/1.1\r\nConnection: close\r\nPad: {}\r\n\r\n", "x".repeat(size));
+        assert!(matches!(status(address, &request(4 * MAX_HEADER_BYTES)).await?.as_deref(), Some("431") | None));
+        assert_eq!(status(address, &request(MAX_HEADER_BYTES / 2)).await?.as_deref(), Some("200"));
+        stop.cancel();
+        Ok(timeout(REQUEST_TIMEOUT / 2, serving).await??)
+    }
+}

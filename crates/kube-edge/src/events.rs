@@ -1,10 +1,10 @@
 //! Core `v1` events, written in the background.
 
-use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
+use dashmap::{DashMap, Entry};
 use jiff::Timestamp;
 use serde::Serialize;
 use serde::de::IgnoredAny;
@@ -88,7 +88,7 @@ pub struct Recorder(Option<Arc<Queues>>);
 struct Queues {
     pods: mpsc::Sender<Event>,
     others: mpsc::Sender<Event>,
-    history: Mutex<History>,
+    history: History,
 }
 
 #[derive(Debug)]
@@ -114,7 +114,7 @@ struct Series {
 struct History {
     duplicates: Duplicates,
     hasher: RandomState,
-    series: HashMap<u64, Series>,
+    series: DashMap<u64, Series>,
 }
 
 impl Recorder {
@@ -142,7 +142,7 @@ impl Recorder {
                 failing = failure.is_some();
             }
         });
-        let history = Mutex::new(History { duplicates, hasher: RandomState::new(), series: HashMap::new() });
+        let history = History { duplicates, hasher: RandomState::new(), series: DashMap::new() };
         Self(Some(Arc::new(Queues { pods, others, history })))
     }
 
@@ -158,7 +158,7 @@ impl Recorder {
         let Ok(slot) = (if about_pod { &queues.pods } else { &queues.others }).try_reserve() else { return };
         let message = message.as_ref();
         let message = &message[..message.floor_char_boundary(MAX_MESSAGE_BYTES)];
-        let mut history = queues.history.lock().unwrap_or_else(PoisonError::into_inner);
+        let history = &queues.history;
         let topic = history.hasher.hash_one((&object, reason, (!about_pod).then_some(message)));
         if let Some(series) = history.admit(topic, message) {
             let (reason, message) = (reason.to_owned(), message.to_owned());
@@ -168,14 +168,20 @@ impl Recorder {
 }
 
 impl History {
-    fn admit(&mut self, topic: u64, message: &str) -> Option<Series> {
+    fn admit(&self, topic: u64, message: &str) -> Option<Series> {
         let (now, message) = (Instant::now(), self.hasher.hash_one(message));
-        let series = match self.series.get(&topic) {
-            Some(earlier) if self.duplicates == Duplicates::Drop && now - earlier.last < QUIET_PERIOD => return None,
-            Some(earlier) if earlier.message == message => {
-                Series { count: earlier.count.saturating_add(1), last: now, ..*earlier }
+        let first = Series { id: self.hasher.hash_one((topic, message, now)), count: 1, message, last: now };
+        let series = match self.series.entry(topic) {
+            Entry::Vacant(unheard) => *unheard.insert(first),
+            Entry::Occupied(mut earlier) => {
+                let earlier = earlier.get_mut();
+                if self.duplicates == Duplicates::Drop && now - earlier.last < QUIET_PERIOD {
+                    return None;
+                }
+                let repeat = Series { count: earlier.count.saturating_add(1), last: now, ..*earlier };
+                *earlier = if earlier.message == message { repeat } else { first };
+                *earlier
             }
-            _ => Series { id: self.hasher.hash_one((topic, message, now)), count: 1, message, last: now },
         };
         if self.series.len() >= MAX_REMEMBERED {
             self.series.retain(|_, series| now - series.last < QUIET_PERIOD);
@@ -183,7 +189,6 @@ impl History {
                 self.series.clear();
             }
         }
-        self.series.insert(topic, series);
         Some(series)
     }
 }
