@@ -17,17 +17,20 @@ pub struct Labels(Arc<[(Name, Name)]>);
 
 impl Labels {
     /// The value of `key`.
+    #[inline]
     pub fn get(&self, key: &str) -> Option<&Name> {
         let index = self.0.binary_search_by(|(other, _)| other.as_str().cmp(key)).ok()?;
         Some(&self.0[index].1)
     }
 
     /// Whether `key` is present.
+    #[inline]
     pub fn contains(&self, key: &str) -> bool {
         self.get(key).is_some()
     }
 
     /// Whether `key` has exactly this value.
+    #[inline]
     pub fn has(&self, key: &str, value: &str) -> bool {
         self.get(key).is_some_and(|found| found == value)
     }

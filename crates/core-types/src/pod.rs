@@ -203,6 +203,7 @@ impl Pod {
     }
 
     /// Its namespace.
+    #[inline]
     pub fn namespace(&self) -> &Name {
         &self.shape.namespace
     }
@@ -213,17 +214,20 @@ impl Pod {
     }
 
     /// Whether it comes and goes with its node, as DaemonSet and static pods do.
+    #[inline]
     pub fn belongs_to_node(&self) -> bool {
         self.shape.daemon_set || self.shape.mirror
     }
 
     /// When a deleted pod should have ended long ago: once its grace period and a further 30 s have passed.
+    #[inline]
     pub fn long_terminating_from(&self) -> Option<Timestamp> {
         let grace = self.shape.eviction.grace_period.unwrap_or(well_known::DEFAULT_GRACE_PERIOD);
         Some(self.deleted? + grace + Duration::from_secs(30) + Duration::from_nanos(1))
     }
 
     /// Whether [that time](Self::long_terminating_from) has come.
+    #[inline]
     pub fn is_long_terminating(&self, now: Timestamp) -> bool {
         self.long_terminating_from().is_some_and(|from| now >= from)
     }

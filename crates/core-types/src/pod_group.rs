@@ -37,6 +37,7 @@ impl PodGroup {
     }
 
     /// The first pod, which stands for all.
+    #[inline]
     pub fn sample(&self) -> &Arc<Pod> {
         &self[0]
     }
@@ -52,6 +53,7 @@ impl PodGroup {
 impl Deref for PodGroup {
     type Target = [Arc<Pod>];
 
+    #[inline]
     fn deref(&self) -> &[Arc<Pod>] {
         &self.pods[self.range.clone()]
     }

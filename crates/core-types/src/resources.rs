@@ -123,16 +123,19 @@ impl Resources {
     }
 
     /// Adds `other` so many times; a negative count subtracts.
+    #[inline]
     pub fn add_times(&mut self, other: &Self, times: i64) {
         self.combine(other, |mine, theirs| mine.saturating_add(theirs.saturating_mul(times)));
     }
 
     /// Adds a pod's requests, and one pod slot.
+    #[inline]
     pub fn add_pod(&mut self, requests: &Self) {
         self.add_pods(requests, 1);
     }
 
     /// Adds the requests and slots of `count` like pods; a negative count subtracts.
+    #[inline]
     pub fn add_pods(&mut self, requests: &Self, count: i64) {
         self.add_times(requests, count);
         self.pods = self.pods.saturating_add(count);

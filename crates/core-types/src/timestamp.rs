@@ -33,6 +33,7 @@ impl Timestamp {
     }
 
     /// Unix nanoseconds.
+    #[inline]
     pub const fn nanos(self) -> i64 {
         self.0
     }
@@ -50,6 +51,7 @@ fn nanos(duration: Duration) -> i64 {
 impl Add<Duration> for Timestamp {
     type Output = Self;
 
+    #[inline]
     fn add(self, duration: Duration) -> Self {
         Self(self.0.saturating_add(nanos(duration)))
     }

@@ -75,8 +75,11 @@ impl Memory {
 
     /// Keeps a removal that failed from being tried again at once.
     pub(crate) fn note_setback(&mut self, Setback { group, nodes, cause }: Setback, settings: &Settings, now: &Now) {
-        if matches!(cause, Abandonment::Marking(_) | Abandonment::Deletion(_)) {
-            self.cooldowns.start(&group, settings.scale_down.delay_after_failure, &settings.scale_down, now);
+        let delay = settings.scale_down.delay_after_failure;
+        match cause {
+            Abandonment::Marking(_) => self.cooldowns.start(&group, delay, &settings.scale_down, now),
+            Abandonment::Deletion(_) => self.cooldowns.start_for_group(&group, delay, now),
+            _ => {}
         }
         for node in nodes {
             self.consolidation.removal_failed(&node, &cause.to_string(), &mut self.timers, &mut self.outbox, now);

@@ -49,13 +49,16 @@ impl NodeInfo {
             (&pod.name, pod.namespace(), &pod.uid)
         }
         self.load.add(&pod.shape, 1);
-        let position = self.pods.partition_point(|other| order(other) <= order(&pod));
+        let precedes = |other: &Arc<Pod>| order(other) <= order(&pod);
+        // Lists, and the undoing of a drain, bring pods in order.
+        let position =
+            if self.pods.last().is_none_or(precedes) { self.pods.len() } else { self.pods.partition_point(precedes) };
         self.pods.insert(position, pod);
     }
 
     /// Whether the pod was there.
     pub(crate) fn remove(&mut self, pod: &Arc<Pod>) -> bool {
-        let Some(position) = self.pods.iter().position(|other| Arc::ptr_eq(other, pod)) else { return false };
+        let Some(position) = self.pods.iter().rposition(|other| Arc::ptr_eq(other, pod)) else { return false };
         self.pods.remove(position);
         // A sum that has saturated has forgotten its parts.
         if self.requested().iter().any(|(_, amount)| amount == i64::MAX) {

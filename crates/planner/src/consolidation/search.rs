@@ -15,7 +15,7 @@ use super::attempt::Planned;
 use super::rehearsal::scheduler_finds_room;
 use crate::fleet::NodeState;
 use crate::pending::{in_placing_order, place_all};
-use crate::scale_down::{Eligible, Floors, Ground, Survey, vacate};
+use crate::scale_down::{Eligible, Floors, Ground, Survey, leavers, vacate};
 use crate::scale_up::{Offer, Shelf, Stall};
 use crate::totals::Totals;
 use crate::{Basket, Replacement};
@@ -181,7 +181,9 @@ impl<'s, 'a> Search<'s, 'a> {
             floors.take(source.node);
             let drain = ground.drain(rules, &ledger, snapshot, source.name()).ok()?;
             drain.pods_to_move.iter().for_each(|pod| ledger.charge(pod));
-            moving.extend(vacate(snapshot, &source.node.member.node, &drain));
+            let leaving = leavers(snapshot, source.name(), &drain);
+            vacate(snapshot, &source.node.member.node, &leaving);
+            moving.extend(leaving);
             evicted.extend(drain.pods_to_move);
             // Closed to pods, but still a domain until it is deleted.
             snapshot.set_node(Arc::new(core_types::Node { unschedulable: true, ..(*source.node.member.node).clone() }));

@@ -21,7 +21,7 @@ impl Decision<'_> {
     pub(super) fn seat_pending_pods(
         &mut self,
         snapshot: &mut Snapshot,
-        Inventory { pods, .. }: &Inventory,
+        inventory @ Inventory { pods, .. }: &Inventory,
         fleet: &Fleet,
         busy: &HashSet<Name>,
     ) -> (ScaleUpStatus, Seating, PodList) {
@@ -47,6 +47,14 @@ impl Decision<'_> {
         let added = extra.map(|extra| list.pods.extend(extra.into_iter().flatten().map(Arc::new)));
         list.pods = seating.seat_all(snapshot, mem::take(&mut list.pods));
         if !list.pods.is_empty() {
+            if self.memory.removals.is_freeing_a_node(inventory, self.now) {
+                let obstacle = Obstacle::Deferred("a node that was being removed is about to take pods again".into());
+                list.leave_out(|_| Some(obstacle.clone()));
+            }
+            if let Some(restart) = self.memory.promises.lost_at(fleet, self.now) {
+                let obstacle = Obstacle::Deferred("nodes bought before the restart are still coming".into());
+                list.leave_out(|pod| (pod.created < restart).then(|| obstacle.clone()));
+            }
             let early = self.memory.promises.being_scheduled(self.now);
             let obstacle =
                 Obstacle::Deferred("the scheduler is still filling the nodes that were bought for it".into());

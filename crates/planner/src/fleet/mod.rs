@@ -25,7 +25,7 @@ pub(crate) enum NodeState {
     Warming,
     /// Young and not ready, and expected to become so.
     Starting,
-    /// Young and not ready, although the time for its scale-up has run out.
+    /// Young and not ready, although the time for its scale-up has run out, or it was ready before.
     Overdue,
     Unready,
     Suspended,
@@ -61,6 +61,8 @@ pub(crate) struct Member {
     joined: Timestamp,
     /// Whether it lacks only a resource to be ready.
     lacks_resource: bool,
+    /// Whether any decision has seen it ready.
+    was_ready: bool,
     /// Whether this is the first decision that sees it in a group.
     pub(crate) is_new: bool,
 }

@@ -9,6 +9,7 @@ use crate::{HealthSettings, NodeCounts, NodeSettings};
 
 const STARTUP_PREFIXES: [&str; 2] =
     ["startup-taint.cluster-autoscaler.kubernetes.io/", "ignore-taint.cluster-autoscaler.kubernetes.io/"];
+const UNINITIALIZED_TAINT: &str = "node.cloudprovider.kubernetes.io/uninitialized";
 const STATUS_PREFIX: &str = "status-taint.cluster-autoscaler.kubernetes.io/";
 /// Taints that tell of one node's condition, and not of its kind.
 const CONDITION_TAINTS: [&str; 13] = [
@@ -21,7 +22,7 @@ const CONDITION_TAINTS: [&str; 13] = [
     "node.kubernetes.io/disk-pressure",
     "node.kubernetes.io/network-unavailable",
     "node.kubernetes.io/pid-pressure",
-    "node.cloudprovider.kubernetes.io/uninitialized",
+    UNINITIALIZED_TAINT,
     "node.cloudprovider.kubernetes.io/shutdown",
     "cloud.google.com/impending-node-termination",
     "NodeWithImpairedVolumes",
@@ -70,7 +71,9 @@ impl NodeSettings {
 
 /// Whether a young node's taint is one that nobody has declared, and that `reference` suggests will go.
 pub(super) fn is_passing(taint: &Taint, reference: &Node, settings: &NodeSettings) -> bool {
-    taint.repels() && reference.taint(&taint.key).is_none() && !settings.is_transient_taint(&taint.key)
+    taint.repels()
+        && reference.taint(&taint.key).is_none()
+        && (taint.key == UNINITIALIZED_TAINT || !settings.is_transient_taint(&taint.key))
 }
 
 /// A young node as it will be once it has warmed up.

@@ -18,6 +18,7 @@ use crate::{Cluster, Gpu, GroupStatus, Increase, NodeCounts, Now, PauseLevel, Pr
 
 /// How far a reading may lag behind the scan interval before nothing is done on its word.
 const READING_LIFE: Duration = Duration::from_mins(2);
+const FLAP_TIME: Duration = Duration::from_mins(2);
 const NOT_LISTED: &str = "the provider no longer lists it";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -25,6 +26,7 @@ struct Membership {
     group: Name,
     machine: Name,
     joined: Timestamp,
+    was_ready: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -151,25 +153,37 @@ impl Registry {
                 None if ledger.is_some_and(|ledger| ledger.arrivals.are_expected()) => now.time(),
                 None => node.created,
             };
+            let was_ready = is_ready || known.is_some_and(|known| known.was_ready);
             let state = match () {
                 () if is_going => NodeState::BeingDeleted,
                 () if node.conditions.suspended => NodeState::Suspended,
                 () if is_ready => NodeState::Ready,
                 () if now.reached(joined + startup_time) => NodeState::Unready,
                 () if ledger.is_some_and(|ledger| ledger.arrivals.gave_up_at >= Some(joined)) => NodeState::Overdue,
+                // One that has died young is not on its way. A short lapse is common while a node starts.
+                () if was_ready && now.reached(node.conditions.changed + FLAP_TIME) => NodeState::Overdue,
                 () => NodeState::Starting,
             };
             let is_new = group.is_some() && known.is_none();
-            Member { node: node.clone(), group, link, state, joined, lacks_resource: is_up && !is_ready, is_new }
+            Member {
+                node: node.clone(),
+                group,
+                link,
+                state,
+                joined,
+                was_ready,
+                lacks_resource: is_up && !is_ready,
+                is_new,
+            }
         };
         cluster.nodes().map(member).collect()
     }
 
     fn remember(&mut self, members: &[Member], cluster: &Cluster, now: &Now) {
         let ids: Vec<&Name> = self.groups.keys().collect();
-        let memberships = members.iter().filter_map(|Member { node, group, joined, .. }| {
+        let memberships = members.iter().filter_map(|Member { node, group, joined, was_ready, .. }| {
             let (group, machine) = (ids[(*group)?].clone(), node.provider_id.clone());
-            Some((node.name.clone(), Membership { group, machine, joined: *joined }))
+            Some((node.name.clone(), Membership { group, machine, joined: *joined, was_ready: *was_ready }))
         });
         let memberships = memberships.collect();
         for (name, Membership { group, machine, .. }) in mem::replace(&mut self.memberships, memberships) {

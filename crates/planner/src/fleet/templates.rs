@@ -126,8 +126,7 @@ fn with_pods_of(live: &Node, fresh: Node, cluster: &Cluster, all_daemon_sets: bo
 
 /// DaemonSets come, go and change while a group is empty.
 fn refresh_daemon_sets(template: &mut Template, cluster: &Cluster) {
-    let exists = |pod: &Pod| cluster.inventory.daemon_sets.values().any(|set| is_pod_of(pod, set));
-    template.pods.retain(|pod| pod.owner.as_ref().is_none_or(|owner| owner.kind != "DaemonSet") || exists(pod));
+    template.pods.retain(|pod| pod.owner.as_ref().is_none_or(|owner| owner.kind != "DaemonSet"));
     add_daemon_sets(template, cluster, |_| true);
 }
 

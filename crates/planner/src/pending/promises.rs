@@ -14,6 +14,9 @@ const KEPT_WHEN_READY: Duration = Duration::from_secs(30);
 /// How long it takes the scheduler to go through its queue after a node has turned ready.
 const FILLING: Duration = Duration::from_secs(3);
 
+/// Longer than nodes usually take, and short enough that a stuck one holds no pod up for long.
+const INHERITED_FOR: Duration = Duration::from_mins(5);
+
 /// A node that was bought, and the pods that it was bought for.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Promise {
@@ -26,24 +29,28 @@ pub(super) struct Promise {
 
 /// The packing behind each purchase, by group. Packing the same pods afresh might come out worse, and buy twice.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Promises(BTreeMap<Name, Vec<Promise>>);
+pub(crate) struct Promises {
+    by_group: BTreeMap<Name, Vec<Promise>>,
+    /// When the first decision was made, and whether it found nodes of several groups on their way.
+    start: Option<(Timestamp, bool)>,
+}
 
 impl Promises {
     pub(crate) fn add(&mut self, group: &Name, pods: Vec<Name>) {
-        self.0.entry(group.clone()).or_default().push(Promise { node: None, pods, ready_since: None });
+        self.by_group.entry(group.clone()).or_default().push(Promise { node: None, pods, ready_since: None });
     }
 
     /// Takes these pods, by uid, off the nodes that they were bought for before.
     pub(crate) fn withdraw(&mut self, pods: &HashSet<&Name>) {
-        self.0.values_mut().flatten().for_each(|promise| promise.pods.retain(|uid| !pods.contains(uid)));
+        self.by_group.values_mut().flatten().for_each(|promise| promise.pods.retain(|uid| !pods.contains(uid)));
     }
 
     pub(super) fn of(&self, group: &Name) -> &[Promise] {
-        self.0.get(group).map_or(&[], Vec::as_slice)
+        self.by_group.get(group).map_or(&[], Vec::as_slice)
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = &Promise> {
-        self.0.values().flatten()
+        self.by_group.values().flatten()
     }
 
     /// The uids of all promised pods, while the scheduler is filling any of their nodes. It does that its own way, and
@@ -54,9 +61,18 @@ impl Promises {
         self.iter().filter(|_| filling).flat_map(|promise| &promise.pods).collect()
     }
 
+    /// The time of the restart, while a predecessor's mix of groups is still coming. Its packing went with it.
+    pub(crate) fn lost_at(&self, fleet: &Fleet, now: &Now) -> Option<Timestamp> {
+        let (start, _) = self.start.filter(|(_, inherited)| *inherited)?;
+        let is_coming = fleet.groups.iter().any(|group| group.status.upcoming > 0);
+        (is_coming && !now.waited(start + INHERITED_FOR)).then_some(start)
+    }
+
     /// Hands promises to the nodes that have just registered, and drops those that are kept or cannot be.
     pub(crate) fn update(&mut self, fleet: &Fleet, now: &Now) {
-        self.0.retain(|id, promises| {
+        let growing = fleet.groups.iter().filter(|group| group.status.upcoming > 0);
+        self.start.get_or_insert_with(|| (now.time(), growing.count() > 1));
+        self.by_group.retain(|id, promises| {
             let Some(group) = fleet.group(id) else { return false };
             let newcomers = fleet.members_of(group).filter(|member| member.is_new);
             for (promise, member) in promises.iter_mut().filter(|promise| promise.node.is_none()).zip(newcomers) {

@@ -19,6 +19,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use unit::Doomed;
 use unit::{Stage, Unit};
 
+use crate::cluster::Inventory;
 use crate::fleet::{Fleet, GroupLedger, NodeState};
 use crate::outbox::Outbox;
 use crate::{Abandonment, Action, ActionError, Cluster, Notice, Now, Reply, Settings, StepId};
@@ -105,6 +106,10 @@ impl Removals {
     /// Whether nothing is being removed, and every evicted pod has been replaced.
     pub(crate) fn is_idle(&self) -> bool {
         self.units.is_empty() && self.reservations.is_empty()
+    }
+
+    pub(crate) fn is_freeing_a_node(&self, inventory: &Inventory, now: &Now) -> bool {
+        self.releases.are_lifting(inventory, now)
     }
 
     pub(crate) fn record(

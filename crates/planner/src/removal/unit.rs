@@ -5,7 +5,7 @@ use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
-use core_types::{BlockingReason, Machine, Name, Node, NodeGroup, Pod, Timestamp, well_known};
+use core_types::{BlockingReason, Machine, Name, Node, NodeGroup, Pod, Taint, TaintEffect, Timestamp, well_known};
 use scale_down_processors::DrainContext;
 use serde::{Deserialize, Serialize};
 
@@ -312,6 +312,11 @@ impl Unit {
             return Err(Abandonment::CalledOff(format!("pod {} must first run to its end", pod.key())));
         }
         if !drain.pods_to_move.is_empty() {
+            // No taint keeps such a replacement from coming straight back, so only the node's end moves it.
+            let taint = Taint::new(well_known::DELETION_TAINT, "", TaintEffect::NoSchedule);
+            if !is_known && self.evictions.have_begun() && pod.shape.tolerates(&taint) {
+                return Ok(None);
+            }
             return if is_known && doomed.room_of(pod).is_some() {
                 remains(true)
             } else {

@@ -15,9 +15,17 @@ pub(crate) struct Cooldowns {
 
 impl Cooldowns {
     pub(crate) fn start(&mut self, group: &Name, length: Duration, settings: &ScaleDownSettings, now: &Now) {
+        if settings.delays_per_group {
+            self.start_for_group(group, length, now);
+        } else {
+            self.all = self.all.max(now.time() + length);
+        }
+    }
+
+    /// Pauses one group alone, whatever the settings say of the others.
+    pub(crate) fn start_for_group(&mut self, group: &Name, length: Duration, now: &Now) {
         self.groups.retain(|_, until| now.time() < *until);
-        let until =
-            if settings.delays_per_group { self.groups.entry(group.clone()).or_default() } else { &mut self.all };
+        let until = self.groups.entry(group.clone()).or_default();
         *until = (now.time() + length).max(*until);
     }
 

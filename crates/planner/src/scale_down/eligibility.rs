@@ -24,6 +24,11 @@ impl Ground<'_> {
         !self.is_staying(member) || marked_at.is_some_and(|at| !self.now.reached(at + FOREIGN_DELETION_TIME))
     }
 
+    /// A group whose nodes all stay dead could otherwise neither shrink nor grow again.
+    fn has_outlasted_outage(&self, node: &Node, group: &Group) -> bool {
+        self.now.reached(node.conditions.changed.max(node.created) + group.spec.options.unready_time.saturating_mul(3))
+    }
+
     /// The node's utilisation, unless something keeps it whatever that is.
     pub(super) fn eligibility(
         &self,
@@ -46,7 +51,7 @@ impl Ground<'_> {
             NodeState::Ready | NodeState::Warming => {}
             NodeState::Starting | NodeState::Overdue => return stays(Reason::NotUnneededOtherReason, "it is starting"),
             _ if !settings.unready_enabled => return stays(Reason::ScaleDownUnreadyDisabled, ""),
-            _ if !group.status.healthy || outages.covers(member) => {
+            _ if outages.covers(member) || (!group.status.healthy && !self.has_outlasted_outage(node, group)) => {
                 let detail = "so many nodes of its group or zone are unready that this looks like an outage";
                 return stays(Reason::NotUnneededOtherReason, detail);
             }

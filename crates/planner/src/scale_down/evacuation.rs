@@ -9,7 +9,7 @@ use scale_down_processors::{BudgetLedger, Drain, DrainContext, DrainabilityRules
 use scheduling::{Placer, Snapshot};
 
 use super::Ground;
-use crate::pending::size;
+use crate::pending::{needs_company, size};
 
 /// Whether `pod` really runs on `node`, and has not merely been planned there.
 fn is_resident(pod: &Pod, node: &Name) -> bool {
@@ -90,7 +90,14 @@ impl<'a> Evacuator<'a> {
             .drain(self.rules, &self.ledger, snapshot, name)
             .map_err(|pod| Unremovable::blocked(name, pod))?;
         let mut fork = snapshot.fork();
-        let mut moving = vacate(&mut fork, node, &drain);
+        let mut moving = leavers(&fork, name, &drain);
+        // The node takes no pod from here on, so its pods need leave it first only if they reach beyond it.
+        if pods_on(&fork, name)
+            .iter()
+            .any(|pod| needs_company(pod) || !pod.shape.anti_affinity.is_empty() || !pod.claims.is_empty())
+        {
+            vacate(&mut fork, node, &moving);
+        }
         moving.sort_by_key(|pod| Reverse(size(pod)));
         self.placer.exclude(name);
         let mut rooms = Vec::with_capacity(moving.len());
@@ -123,18 +130,23 @@ impl<'a> Evacuator<'a> {
     }
 }
 
-/// Empties `node`, and returns the pods that need room elsewhere: its own, and those planned on it.
-///
-/// The node itself stays, since the scheduler counts it as a domain until it is deleted.
-pub(crate) fn vacate(snapshot: &mut Snapshot, node: &Node, drain: &Drain) -> Vec<Arc<Pod>> {
-    let pods = snapshot.node(&node.name).map(|info| info.pods().to_vec()).unwrap_or_default();
+fn pods_on<'s>(snapshot: &'s Snapshot, node: &Name) -> &'s [Arc<Pod>] {
+    snapshot.node(node).map_or(&[], |info| info.pods())
+}
+
+/// The pods on `node` that need room elsewhere: its own, and those planned on it.
+pub(crate) fn leavers(snapshot: &Snapshot, node: &Name, drain: &Drain) -> Vec<Arc<Pod>> {
+    let guests = pods_on(snapshot, node).iter().filter(|pod| !is_resident(pod, node) && !pod.belongs_to_node());
+    drain.pods_to_move.iter().chain(guests).cloned().collect()
+}
+
+/// Empties `node`. The node itself stays, since the scheduler counts it as a domain until it is deleted.
+pub(crate) fn vacate(snapshot: &mut Snapshot, node: &Node, moving: &[Arc<Pod>]) {
+    let pods = pods_on(snapshot, &node.name).to_vec();
     pods.iter().rev().for_each(|pod| snapshot.remove_pod(pod, &node.name));
-    let guests = pods.into_iter().filter(|pod| !is_resident(pod, &node.name) && !pod.belongs_to_node());
-    let moving: Vec<_> = drain.pods_to_move.iter().cloned().chain(guests).collect();
     if moving.iter().flat_map(|pod| &pod.shape.spread).any(|constraint| constraint.honor_taints) {
         let mut marked = node.clone();
         marked.taints.push(Taint::new(well_known::DELETION_TAINT, "", TaintEffect::NoSchedule));
         snapshot.set_node(Arc::new(marked));
     }
-    moving
 }

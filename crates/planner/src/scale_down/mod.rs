@@ -14,7 +14,7 @@ pub(crate) use cooldown::Cooldowns;
 use core_types::{Name, Timestamp, Unremovable};
 pub(crate) use displaced::seat_displaced;
 use evacuation::Evacuator;
-pub(crate) use evacuation::vacate;
+pub(crate) use evacuation::{leavers, vacate};
 use hashbrown::HashSet;
 use scale_down_processors::Candidate;
 use scheduling::Snapshot;

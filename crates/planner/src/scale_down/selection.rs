@@ -166,7 +166,7 @@ fn moves(
     if pods.is_empty() || ground.settings.ignore_waits {
         return Ok(pods.into_iter().filter_map(|pod| Some((pod.key(), survey.room_of(pod)?.clone()))).collect());
     }
-    vacate(snapshot, &removable.node.member.node, &removable.drain);
+    vacate(snapshot, &removable.node.member.node, &removable.drain.pods_to_move);
     let mut moves = Vec::new();
     let mut placer = None;
     while !pods.is_empty() {

@@ -153,7 +153,10 @@ pub(crate) fn survey<'a>(
         }
         match evacuator.evacuate(snapshot, &node.member.node, &exceptions.rooms) {
             Ok(drain) => {
-                floors.take(&node);
+                // One that waits for a pod to end must not keep the others from going.
+                if drain.on_completion_pods.is_empty() {
+                    floors.take(&node);
+                }
                 drains_left = drains_left.saturating_sub(usize::from(!drain.pods_to_move.is_empty()));
                 let since =
                     timers.unneeded_since.get(name).copied().unwrap_or_else(|| first_unneeded(node.member, ground));
@@ -222,7 +225,10 @@ fn shortlist<'a>(
             }
         }
     }
-    shortlist.sort_by_key(|node| !exceptions.replaced.contains(&node.member.node.name));
+    // A zero-or-max group that cannot go whole must not use up the room above the minimums.
+    shortlist.sort_by_key(|node| {
+        (!exceptions.replaced.contains(&node.member.node.name), node.group.spec.options.zero_or_max)
+    });
     shortlist
 }
 

@@ -150,3 +150,30 @@ fn nothing_is_done_on_an_old_reading() {
     assert!(plan.progress.steps.is_empty());
     assert!(plan.status.groups.iter().all(|group| group.error.is_some()));
 }
+
+#[test]
+fn a_group_of_dead_nodes_is_cleared_in_the_end() {
+    let mut world = World::new(|_| {});
+    world.add_group("dead", 4, 4);
+    world.add_group("sound", 4, 10).min = 10;
+    let now = world.now;
+    (0..4).for_each(|n| {
+        world.edit_node(&format!("dead-{n}"), |node| (node.conditions.ready, node.conditions.changed) = (false, now))
+    });
+    world.run_for(minutes(70));
+    assert!(world.deleted().is_empty());
+    world.run_for(minutes(15));
+    assert_eq!(world.deleted().len(), 4);
+}
+
+#[test]
+fn a_node_that_dies_young_is_not_waited_for() {
+    let mut world = two_groups();
+    world.scan();
+    let nodes = world.boot("snug", |_| {});
+    world.scan();
+    let now = world.now;
+    world.edit_node(&nodes[0], |node| (node.conditions.ready, node.conditions.changed) = (false, now));
+    world.run_for(minutes(3));
+    assert_eq!(world.increases(), [("snug", 2), ("snug", 1)]);
+}

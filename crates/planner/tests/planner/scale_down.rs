@@ -223,3 +223,27 @@ fn drains_wait_for_the_window_and_empty_nodes_do_not() {
     world.run_for(minutes(2));
     assert_eq!(world.deleted(), ["b-0", "a-1"]);
 }
+
+#[test]
+fn a_failed_deletion_holds_up_no_other_group() {
+    let mut world = World::new(|_| {});
+    world.add_group("broken", 4, 1);
+    world.fault = |action| {
+        matches!(action, Action::Delete { group, .. } if group == "broken").then(|| ActionError::Refused("no".into()))
+    };
+    world.run_for(minutes(1));
+    world.add_group("sound", 4, 1);
+    world.run_for(minutes(11));
+    assert_eq!(world.deleted(), ["broken-0", "sound-0"]);
+}
+
+#[test]
+fn a_node_that_waits_for_a_job_leaves_the_room_above_the_minimum_to_others() {
+    let mut world = drainable(|_| {});
+    world.add_group("b", 4, 2).min = 1;
+    let eviction = Eviction { safe: Some(SafeToEvict::OnCompletion), ..Eviction::default() };
+    world.add_running("job", "b-0", PodShape { eviction, ..shape(100) });
+    world.add_running("api", "b-1", shape(100));
+    world.run_for(minutes(13));
+    assert_eq!(world.deleted(), ["a-1", "b-1"]);
+}

@@ -259,3 +259,40 @@ fn a_wrong_chain_of_expanders_is_refused() {
     assert_eq!(error(&["price", "price"]), Some(ExpanderError::Repeated("price".into())));
     assert!(matches!(error(&["best"]), Some(ExpanderError::Unknown { .. })));
 }
+
+#[test]
+fn a_node_that_its_cloud_has_yet_to_initialise_is_waited_for() {
+    let mut world = World::new(|_| {});
+    world.add_group("a", 4, 0);
+    world.add_pending("web", 1, shape(3000));
+    world.scan();
+    let taint = Taint::new("node.cloudprovider.kubernetes.io/uninitialized", "true", TaintEffect::NoSchedule);
+    world.boot("a", |node| node.taints.push(taint.clone()));
+    world.run_for(minutes(5));
+    assert_eq!(world.increases(), [("a", 1)]);
+}
+
+#[test]
+fn a_restart_does_not_buy_a_mix_of_groups_again() {
+    let mut world = World::new(|_| {});
+    world.add_group("a", 4, 0).price = Price::per_hour(0.3);
+    world.add_group("b", 4, 0);
+    world.add_pending("any", 1, shape(3500));
+    world.add_pending("picky", 1, PodShape { node_selector: [("group", "a")].into(), ..shape(3000) });
+    world.scan();
+    world.restart();
+    world.run_for(minutes(3));
+    assert_eq!(world.increases(), [("a", 1), ("b", 1)]);
+}
+
+#[test]
+fn no_node_is_bought_for_a_pod_that_fits_one_about_to_be_freed() {
+    let mut world = World::new(|_| {});
+    world.add_group("a", 4, 1);
+    world.edit_node("a-0", |node| {
+        node.taints.push(Taint::new(well_known::DELETION_TAINT, "1", TaintEffect::NoSchedule))
+    });
+    world.add_pending("web", 1, shape(3000));
+    world.run_for(minutes(1));
+    assert!(world.increases().is_empty() && !world.is_marked("a-0"));
+}

@@ -1,6 +1,7 @@
 //! The API server's objects. Every write is published, and wakes the controllers that it concerns.
 
 use std::cmp::Reverse;
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
@@ -145,8 +146,8 @@ impl Store {
 
     /// Adds a pod, unless its name is taken.
     pub(super) fn add_pod(&mut self, pod: Pod, workload: usize) {
-        if !self.workload_of.contains_key(&pod.key()) {
-            self.workload_of.insert(pod.key(), workload);
+        if let Entry::Vacant(entry) = self.workload_of.entry(pod.key()) {
+            entry.insert(workload);
             self.unseen.by_scheduler = true;
             self.insert(pod, workload);
         }
