@@ -274,7 +274,7 @@ fn a_node_that_its_cloud_has_yet_to_initialise_is_waited_for() {
 
 #[test]
 fn a_restart_does_not_buy_a_mix_of_groups_again() {
-    let mut world = World::new(|_| {});
+    let mut world = World::new(|settings| settings.scale_up.steer_pods = true);
     world.add_group("a", 4, 0).price = Price::per_hour(0.3);
     world.add_group("b", 4, 0);
     world.add_pending("any", 1, shape(3500));
