@@ -127,7 +127,13 @@ impl Checkpoint {
         }
     }
 
-    pub(crate) fn load(&self, settings: &RecommenderSettings, now: Timestamp) -> Result<History, CheckpointError> {
+    /// `published` is the uncapped memory target in the VPA's status.
+    pub(crate) fn load(
+        &self,
+        published: Option<i64>,
+        settings: &RecommenderSettings,
+        now: Timestamp,
+    ) -> Result<History, CheckpointError> {
         let status = &self.status;
         if status.version != VERSION {
             return Err(CheckpointError::Version(status.version.clone()));
@@ -148,6 +154,8 @@ impl Checkpoint {
                     .pods
                     .insert(pod, PodHistory::resume(Interval { end: Timestamp::from_seconds(end), observed, peak }));
             }
+        } else {
+            history.lately.inherit(published, now);
         }
         Ok(history)
     }

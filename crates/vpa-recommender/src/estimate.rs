@@ -16,18 +16,20 @@ pub(crate) fn estimate(
 ) -> ContainerRecommendation {
     let mut estimates = ContainerRecommendation::default();
     for resource in Resource::SCALED.iter().filter(|resource| policy.controls(resource)) {
-        let (histogram, tuning, per_unit, needed) = match resource {
-            Resource::Cpu => (&history.cpu, &settings.cpu, 1000.0, None),
-            _ => (&history.memory, &settings.memory, 1.0, history.lately.needed()),
+        let (histogram, tuning, per_unit, needed, inherited) = match resource {
+            Resource::Cpu => (&history.cpu, &settings.cpu, 1000.0, None, None),
+            _ => (&history.memory, &settings.memory, 1.0, history.lately.needed(), history.lately.inherited()),
         };
-        let usage = |percentile| histogram.percentile(percentile).map(|value| amount(value * per_unit));
+        let usage = |percentile| {
+            histogram.percentile(percentile).map(|value| amount(value * per_unit)).or(inherited.and(Some(0)))
+        };
         let percentiles = [tuning.target_percentile, tuning.lower_percentile, tuning.upper_percentile];
         let [Some(target), Some(lower), Some(upper)] = percentiles.map(usage) else { continue };
 
         let with_margin = |usage: i64| usage + amount(usage as f64 * settings.margin);
         let (confidence, needed) = (confidence(history, tuning), needed.unwrap_or(0));
-        let target = with_margin(target.max(needed));
-        let upper = amount(with_margin(upper.max(needed)).max(1) as f64 * (1.0 + 1.0 / confidence));
+        let [target, upper] = [target, upper].map(|usage| with_margin(usage.max(needed)).max(inherited.unwrap_or(0)));
+        let upper = amount(upper.max(1) as f64 * (1.0 + 1.0 / confidence));
         let lower = match history.span {
             Some(_) => amount(with_margin(lower) as f64 * (1.0 + 0.001 / confidence).powi(-2)),
             // No pod has ever got going, so none that has less is worth keeping.

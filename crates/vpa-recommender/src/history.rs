@@ -1,10 +1,12 @@
 //! All that is known of one container's usage, across a workload's pods.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use core_types::{Name, Timestamp};
 use hashbrown::HashMap;
 use serde::{Deserialize, Serialize};
+use vpa_priority::PodShape;
 
 use crate::RecommenderSettings;
 use crate::histogram::Histogram;
@@ -26,6 +28,8 @@ pub(crate) struct History {
     pub(crate) cpu_samples: u64,
     pub(crate) pods: HashMap<Name, PodHistory>,
     pub(crate) lately: Lately,
+    /// That of the newest pod, kept for when there is none.
+    pub(crate) shape: Option<Arc<PodShape>>,
     /// Rises with every change.
     pub(crate) revision: u64,
 }
@@ -42,6 +46,9 @@ pub(crate) struct Lately {
     peaks: [i64; 2],
     /// The largest bump for a container that cannot get going, and when it was killed.
     needed: Option<(i64, Timestamp)>,
+    /// The memory target that upstream had published, margin included, and when we took over.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    inherited: Option<(i64, Timestamp)>,
 }
 
 /// One pod's part in a [`History`].
@@ -95,7 +102,29 @@ impl Lately {
             _ => self.peaks = [0, 0],
         }
         self.latest = self.latest.max(to);
-        self.needed.take_if(|(_, killed)| self.latest.since(*killed) > length);
+        for floor in [&mut self.needed, &mut self.inherited] {
+            floor.take_if(|(_, set)| self.latest.since(*set) > length);
+        }
+    }
+
+    /// Keeps the higher of each figure, so it does not matter whether the two overlap.
+    fn merge(&mut self, mut other: Self, length: Duration) {
+        self.advance(other.latest, length);
+        other.advance(self.latest, length);
+        self.touched = self.touched.max(other.touched);
+        self.peaks = [0, 1].map(|age| self.peaks[age].max(other.peaks[age]));
+        self.needed = self.needed.max(other.needed);
+        self.inherited = self.inherited.max(other.inherited);
+    }
+
+    pub(crate) fn inherit(&mut self, target: Option<i64>, now: Timestamp) {
+        self.inherited = target.map(|bytes| (bytes, now));
+    }
+
+    /// The least memory target for the first interval after a takeover. It stands in for the peaks that upstream knew
+    /// of and left out of its checkpoint.
+    pub(crate) fn inherited(&self) -> Option<i64> {
+        self.inherited.map(|(bytes, _)| bytes.clamp(0, MAX_AMOUNT))
     }
 
     /// The highest memory usage of the last one to two intervals.
@@ -119,6 +148,7 @@ impl History {
             cpu_samples: 0,
             pods: HashMap::new(),
             lately: Lately::default(),
+            shape: None,
             revision: 0,
         }
     }
@@ -175,7 +205,8 @@ impl History {
     }
 
     /// Takes in a restored history. Two that overlap hold the same samples, so the one that goes further back wins.
-    pub(crate) fn absorb(&mut self, mut restored: Self) {
+    pub(crate) fn absorb(&mut self, restored: Self, settings: &RecommenderSettings) {
+        self.lately.merge(restored.lately, settings.memory_interval);
         match (restored.span, self.span) {
             (Some((first, last)), Some((own_first, own_last))) if last < own_first => {
                 self.cpu.merge(restored.cpu);
@@ -186,8 +217,8 @@ impl History {
             (Some((first, _)), Some((own_first, _))) if first.seconds() >= own_first.seconds() => {}
             (None, _) if self.revision > 0 => {}
             _ => {
-                restored.revision = self.revision;
-                *self = restored;
+                (self.cpu, self.memory, self.pods) = (restored.cpu, restored.memory, restored.pods);
+                (self.span, self.cpu_samples) = (restored.span, restored.cpu_samples);
             }
         }
         self.revision += 1;

@@ -100,10 +100,13 @@ impl Recommender {
 
     /// Takes in one of a VPA's checkpoints.
     pub fn restore(&mut self, vpa: &Vpa, checkpoint: &Checkpoint, now: Timestamp) -> Result<(), CheckpointError> {
-        let restored = checkpoint.load(&self.settings, now)?;
+        let container = &checkpoint.spec.container_name;
+        let published = vpa.status.recommendation.as_ref().and_then(|it| it.container(container));
+        let memory = published.and_then(|it| it.uncapped_target.amount(&Resource::Memory));
+        let restored = checkpoint.load(memory, &self.settings, now)?;
         if let Some(target) = &vpa.spec.target {
-            let container = &checkpoint.spec.container_name;
-            history(&mut self.namespaces, &vpa.name.namespace, target, container, &self.settings).absorb(restored);
+            history(&mut self.namespaces, &vpa.name.namespace, target, container, &self.settings)
+                .absorb(restored, &self.settings);
         }
         Ok(())
     }
@@ -120,14 +123,19 @@ impl Recommender {
     }
 
     /// Forgets pods that are gone, whose usage stays in their workload's history, and histories that nothing feeds.
+    /// Notes the shape of each VPA's newest pod.
     pub fn sweep<'a>(&mut self, namespace: impl Fn(&str) -> Option<&'a Namespace>, now: Timestamp) {
         let claimed_life = self.settings.memory_interval.saturating_mul(self.settings.memory_interval_count);
         self.namespaces.retain(|name, workloads| {
             let namespace = namespace(name);
             workloads.retain(|workload, histories| {
-                let life =
-                    if namespace.is_some_and(|it| it.is_targeted(workload)) { claimed_life } else { UNCLAIMED_LIFE };
+                let claimed = namespace.filter(|it| it.is_targeted(workload));
+                let life = if claimed.is_some() { claimed_life } else { UNCLAIMED_LIFE };
+                let newest = claimed.and_then(|it| it.pods_of(workload).into_iter().max_by_key(|pod| pod.created));
                 histories.retain(|_, history| {
+                    if let Some(newest) = newest {
+                        history.shape = Some(newest.shape.clone());
+                    }
                     history.pods.retain(|pod, _| namespace.is_some_and(|namespace| namespace.pod(pod).is_some()));
                     if history.pods.capacity() > 4 * history.pods.len() {
                         history.pods.shrink_to_fit();

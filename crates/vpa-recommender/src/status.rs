@@ -1,9 +1,11 @@
 //! A VPA's status, from its target's history.
 
+use std::sync::Arc;
+
 use core_types::{MIB, Phase, Timestamp};
 use vpa_priority::{
-    Condition, ContainerRecommendation, Namespace, NodeSizes, Recommendation, Resource, ResourceList, Status,
-    TargetError, Vpa,
+    Condition, Container, ContainerRecommendation, Namespace, NodeSizes, PodShape, Recommendation, Requirements,
+    Resource, ResourceList, Status, TargetError, Vpa,
 };
 
 use crate::Recommender;
@@ -38,14 +40,15 @@ impl Recommender {
             return None;
         }
         let mut pods = target.as_ref().map(|target| namespace.pods_of(target)).unwrap_or_default();
+        let newest = pods.iter().max_by_key(|pod| pod.created).map(|pod| pod.shape.clone());
         pods.retain(|pod| pod.phase != Phase::Finished);
 
         let mut conditions = Vec::new();
         let recommendation = match self.recommend(vpa).filter(|_| vpa.invalid.is_none()) {
             Some(mut recommendation) => {
-                if let Some(newest) = pods.iter().max_by_key(|pod| pod.created) {
-                    nodes.fit(&mut recommendation, vpa, &newest.shape);
-                }
+                let shape = newest.or_else(|| self.last_shape(vpa));
+                let shape = shape.unwrap_or_else(|| presumed_shape(vpa, &recommendation).into());
+                nodes.fit(&mut recommendation, vpa, &shape);
                 conditions.extend(self.memory_above_target(vpa, &recommendation));
                 Some(recommendation).filter(|recommendation| !recommendation.containers.is_empty())
             }
@@ -73,6 +76,10 @@ impl Recommender {
         })
     }
 
+    fn last_shape(&self, vpa: &Vpa) -> Option<Arc<PodShape>> {
+        self.histories(vpa)?.values().find_map(|history| history.shape.clone())
+    }
+
     fn memory_above_target(&self, vpa: &Vpa, recommendation: &Recommendation) -> Option<Condition> {
         let histories = self.histories(vpa)?;
         Condition::memory_above_target(recommendation.containers.iter().filter_map(|container| {
@@ -81,6 +88,17 @@ impl Recommender {
             above.then(|| (&container.container_name, Resource::Memory.quantity(round_up(peak, MIB))))
         }))
     }
+}
+
+/// For a workload of which no pod has been seen: the recommended containers, asking for what is already published.
+fn presumed_shape(vpa: &Vpa, recommendation: &Recommendation) -> PodShape {
+    let containers = recommendation.containers.iter().map(|container| {
+        let name = container.container_name.clone();
+        let published = vpa.status.recommendation.as_ref().and_then(|it| it.container(&name));
+        let requests = published.map(|it| it.target.clone()).unwrap_or_default();
+        Container { name, spec: Requirements { requests, ..Requirements::default() }, ..Container::default() }
+    });
+    PodShape { containers: containers.collect(), ..PodShape::default() }
 }
 
 fn unsupported(vpa: &Vpa, target: Option<TargetError>) -> Option<Condition> {

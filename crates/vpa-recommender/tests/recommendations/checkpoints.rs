@@ -1,7 +1,9 @@
+use std::time::Duration;
+
 use core_types::{GIB, MIB};
 use serde_json::{Value, json};
 use vpa_priority::Resource::{Cpu, Memory};
-use vpa_recommender::{Checkpoint, CheckpointError};
+use vpa_recommender::{Checkpoint, CheckpointError, Kill, Recommender};
 
 use crate::world::World;
 
@@ -108,4 +110,48 @@ fn a_huge_workloads_checkpoint_stays_within_the_limit_on_annotations() {
     let mut world = World::new();
     (0..10_000).for_each(|index| world.measure(&format!("web-7d4b9c8f6d-{index}"), "app", 500, GIB));
     assert!(world.checkpoint()["metadata"].to_string().len() < 128 << 10);
+}
+
+#[test]
+fn upstreams_published_memory_target_holds_for_a_day_after_a_takeover() {
+    let first_day = json!({});
+    for histogram in [in_upstreams_format()["status"]["memoryHistogram"].take(), first_day] {
+        let mut world = World::new();
+        world.measure("p", "app", 500, 4 * GIB);
+        world.publish();
+        let published = world.target(&Memory);
+        let mut checkpoint = in_upstreams_format();
+        checkpoint["status"]["memoryHistogram"] = histogram;
+        world.restart_from(checkpoint);
+        assert_eq!(world.target(&Memory), published);
+        assert!(world.app().upper_bound.amount(&Memory) >= Some(published));
+
+        // Our own restarts neither end the day nor prolong it.
+        let after = [720, 720, 1].map(|minutes| {
+            world.wait(minutes);
+            world.measure("p", "app", 500, GIB);
+            world.publish();
+            world.restart();
+            world.target(&Memory)
+        });
+        assert_eq!(after, [published, published, 1_238_659_775]);
+    }
+}
+
+#[test]
+fn a_checkpoint_that_is_read_late_keeps_its_recent_peak_and_its_floor() {
+    let mut world = World::new();
+    (0..40).for_each(|index| world.measure(&format!("p{index}"), "app", 500, if index == 0 { 5 * GIB } else { GIB }));
+    let kill = Kill { container: "app".into(), at: world.now, base: 2 * GIB, ran_for: Some(Duration::from_secs(5)) };
+    world.kill("new", &kill);
+    let (target, checkpoint) = (world.target(&Memory), serde_json::from_value(world.checkpoint()).unwrap());
+    assert!(target > 2 * GIB);
+
+    world.recommender = Recommender::default();
+    world.wait(1);
+    world.measure("p1", "app", 500, GIB);
+    let vpa = world.vpa().clone();
+    world.recommender.restore(&vpa, &checkpoint, world.now).unwrap();
+    assert_eq!(world.target(&Memory), target);
+    assert_eq!(world.publish().holding("MemoryUsageAboveTarget").unwrap().message, "app=5Gi");
 }

@@ -1,8 +1,8 @@
 use core_types::GIB;
 use serde_json::json;
-use vpa_priority::{Status, Workload};
+use vpa_priority::{Resource, Status, Workload};
 
-use crate::world::{World, web};
+use crate::world::{World, pod, web};
 
 fn conditions(status: &Status) -> Vec<String> {
     status.conditions.iter().map(|condition| format!("{}={}", condition.kind, condition.status)).collect()
@@ -96,4 +96,25 @@ fn usage_above_the_target_is_published_for_one_to_two_days() {
         published
     };
     assert_eq!([3 * GIB, GIB, GIB].map(&mut day_with), [Some("app=3Gi".into()), Some("app=3Gi".into()), None]);
+}
+
+#[test]
+fn the_target_fits_a_node_between_runs_too() {
+    let mut world = World::new();
+    let cpu = |world: &mut World| world.publish().recommendation.unwrap().containers[0].target.amount(&Resource::Cpu);
+    world.nodes = [[400, 64 * GIB]].into_iter().collect();
+    world.measure("p", "app", 500, GIB);
+    let mut finished = pod("p", json!({}), json!({"phase": "Succeeded"}));
+    std::sync::Arc::make_mut(&mut finished.shape).overhead.set(&Resource::Cpu, 100);
+    world.namespace.set_pod("p".into(), Some(finished));
+    assert_eq!(cpu(&mut world), Some(300));
+
+    world.wait(1);
+    world.namespace.set_pod("p".into(), None);
+    world.wait(1);
+    assert_eq!(cpu(&mut world), Some(300));
+
+    // The pod's overhead is forgotten, but the node's size still binds.
+    world.restart();
+    assert_eq!(cpu(&mut world), Some(400));
 }
