@@ -10,7 +10,7 @@ use super::{Allocation, Allocator, Bounds, Member, Pods, Reading, Request, left,
 /// The federated maximum is handed out in this order. Where it runs short, that tier is shared by weight.
 ///
 /// 1. One replica for each member, then each one's own lower limit.
-/// 2. Its present share, for a member whose metrics fail.
+/// 2. Its present share, for a member whose metrics fail. It has no part in the rest, unless all members' fail.
 /// 3. What each member needs.
 /// 4. The replicas that each still runs beyond that.
 /// 5. Headroom of a quarter, for the time the hub is away.
@@ -23,19 +23,20 @@ pub struct Demand;
 impl Allocator for Demand {
     fn allocate(&self, request: &Request<'_>) -> Allocation {
         let Request { total, members, edited, .. } = *request;
-        let claims: Vec<_> = members.iter().map(Claim::of).collect();
+        let all_blind = members.iter().all(Member::is_blind);
+        let claims: Vec<_> = members.iter().map(|member| Claim::of(member, all_blind)).collect();
 
         let mut pool = pool_of(total.max, members, Member::held);
         seat(&mut pool, members);
         pool.level_up(|index| claims[index].least);
-        shield_the_blind(&mut pool, total.max, members);
+        shield_the_blind(&mut pool, total.max, members, &claims);
         pool.level_up(|index| claims[index].need);
         pool.level_up(|index| claims[index].running);
         let essential = pool.shares.clone();
         pool.top_up(|index| claims[index].comfort);
         pool.level_up(|index| claims[index].most);
 
-        let stay = !edited && will_do(members, &essential, &pool.shares);
+        let stay = !edited && will_do(members, &claims, &essential, &pool.shares);
         let maxima = if stay { members.iter().map(Member::held).collect() } else { pool.shares };
         let minima = minima(total.min, members, &maxima);
         let shares = minima.into_iter().zip(maxima).map(|(min, max)| (max > 0).then_some(Bounds { min, max }));
@@ -53,7 +54,7 @@ struct Claim {
 }
 
 impl Claim {
-    fn of(member: &Member) -> Self {
+    fn of(member: &Member, all_blind: bool) -> Self {
         let (wanted, running) = match member.local {
             None => (member.replicas, member.replicas),
             Some(local) => {
@@ -62,7 +63,7 @@ impl Claim {
                 (wanted, replicas.min(local.bounds.max))
             }
         };
-        let most = member.most();
+        let most = member.most(all_blind);
         let (wanted, running) = (wanted.min(most), running.min(most));
         // Taking running replicas away for a small dip would chase every wobble of the metric.
         let clear_surplus = running.saturating_sub(wanted) > (running / 4).max(1);
@@ -108,12 +109,12 @@ fn seat(pool: &mut Pool, members: &[Member]) {
 
 /// Members whose metrics fail keep what they hold. Only when the total shrinks or a member joins do they give way,
 /// and only so far that the others come to their weighted part.
-fn shield_the_blind(pool: &mut Pool, total: u32, members: &[Member]) {
+fn shield_the_blind(pool: &mut Pool, total: u32, members: &[Member], claims: &[Claim]) {
     if !members.iter().any(Member::is_blind) {
         return;
     }
     let mut by_weight = pool_of(total, members, Member::held);
-    by_weight.level_up(|index| members[index].most());
+    by_weight.level_up(|index| claims[index].most);
     let sighted = members.iter().enumerate().filter(|(_, member)| !member.is_blind());
     let owed = sighted.map(|(index, member)| {
         let due = member.local.map_or(u32::MAX, |local| local.bounds.max).min(by_weight.shares[index]);
@@ -121,15 +122,15 @@ fn shield_the_blind(pool: &mut Pool, total: u32, members: &[Member]) {
     });
     let set_aside = sum(owed).min(pool.spare);
     pool.spare -= set_aside;
-    pool.level_up(|index| if members[index].is_blind() { members[index].held().min(members[index].most()) } else { 0 });
+    pool.level_up(|index| if members[index].is_blind() { members[index].held().min(claims[index].most) } else { 0 });
     pool.spare += set_aside;
 }
 
 /// Whether the maxima in force are close enough to the ideal ones to be left alone.
-fn will_do(members: &[Member], essential: &[u32], ideal: &[u32]) -> bool {
+fn will_do(members: &[Member], claims: &[Claim], essential: &[u32], ideal: &[u32]) -> bool {
     sum(members.iter().map(Member::held)) == sum(ideal.iter().copied())
-        && members.iter().zip(essential).zip(ideal).all(|((member, &essential), &ideal)| {
-            (essential + (ideal - essential).div_ceil(2)..=member.most()).contains(&member.held())
+        && members.iter().zip(claims).zip(essential).zip(ideal).all(|(((member, claim), &essential), &ideal)| {
+            (essential + (ideal - essential).div_ceil(2)..=claim.most).contains(&member.held())
         })
 }
 

@@ -104,10 +104,12 @@ impl Member {
         self.limits.min.min(self.limits.max).max(1)
     }
 
-    /// The highest its maximum may be.
-    fn most(&self) -> u32 {
+    /// The highest its maximum may be. What a blind member gained, the others could not get back, so it gains only
+    /// when `all_blind`: a higher total must still take effect then.
+    fn most(&self, all_blind: bool) -> u32 {
         let usable = match self.pods {
             Pods::Starting | Pods::Stalled { .. } if self.local.is_some() => self.held(),
+            _ if self.is_blind() && !all_blind => self.held(),
             _ => u32::MAX,
         };
         usable.min(self.limits.max).max(self.least())

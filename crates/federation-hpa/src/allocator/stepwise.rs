@@ -28,7 +28,9 @@ impl Default for Stepwise {
 impl Allocator for Stepwise {
     fn allocate(&self, request: &Request<'_>) -> Allocation {
         let Request { total, members, now, .. } = *request;
-        let mut seats: Vec<_> = members.iter().map(|member| Seat::of(member, self.is_settled(member, now))).collect();
+        let all_blind = members.iter().all(Member::is_blind);
+        let mut seats: Vec<_> =
+            members.iter().map(|member| Seat::of(member, self.is_settled(member, now), all_blind)).collect();
         let count = u32::try_from(members.len()).unwrap_or(u32::MAX).max(1);
 
         shed_minima(&mut seats, total.min);
@@ -72,8 +74,8 @@ struct Seat {
 }
 
 impl Seat {
-    fn of(member: &Member, settled: bool) -> Self {
-        let (least, most) = (member.least(), member.most());
+    fn of(member: &Member, settled: bool, all_blind: bool) -> Self {
+        let (least, most) = (member.least(), member.most(all_blind));
         let Some(local) = member.local else {
             let limit = if least > 1 { least } else { 0 };
             return Self { min: limit, max: limit, least, most, new: true, ..Self::default() };

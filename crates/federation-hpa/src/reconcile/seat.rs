@@ -34,6 +34,8 @@ pub(super) struct Seat<'a> {
     pub(super) hpa: Option<&'a Hpa>,
     pub(super) target: Option<Bounds>,
     pub(super) busy: bool,
+    /// Another HPA scales the workload beside ours.
+    pub(super) contested: bool,
     pub(super) revisit_at: Option<Timestamp>,
     stored: Option<&'a MemberStatus>,
 }
@@ -108,7 +110,13 @@ impl<'a> Context<'a> {
                 seat.set(Role::Excluded, MemberState::Conflict, &format!("the HPA {name} there is not ours"));
             }
             (_, Ok(None), _) => seat.set(Role::Excluded, MemberState::NoWorkload, ""),
-            (_, Ok(Some(workload)), _) => self.admit(seat, workload),
+            (_, Ok(Some(workload)), _) => {
+                self.admit(seat, workload);
+                if let Some(name) = seen.rival {
+                    seat.contested = true;
+                    seat.set(seat.role, seat.row.state, &format!("the HPA {name} there also scales the workload"));
+                }
+            }
         }
     }
 
@@ -157,7 +165,16 @@ impl<'a> Context<'a> {
 impl<'a> Seat<'a> {
     fn new(name: &Name, stored: Option<&'a MemberStatus>) -> Self {
         let row = MemberStatus { name: name.clone(), ..MemberStatus::default() };
-        Self { row, role: Role::Excluded, hpa: None, target: None, busy: false, revisit_at: None, stored }
+        Self {
+            row,
+            role: Role::Excluded,
+            hpa: None,
+            target: None,
+            busy: false,
+            contested: false,
+            revisit_at: None,
+            stored,
+        }
     }
 
     pub(super) fn member(&self) -> Option<Member> {

@@ -1,5 +1,7 @@
 //! The members' rows, added up into the federated status.
 
+use std::collections::BTreeSet;
+
 use super::Fault;
 use super::seat::{Context, Seat};
 use crate::allocator::sum;
@@ -15,6 +17,7 @@ pub(super) fn summarise(context: &Context<'_>, seats: Vec<Seat<'_>>, fault: Opti
     let (stored, ceiling) = (&context.federated.status, u64::from(context.federated.spec.ceiling()));
     let scale_times = seats.iter().filter_map(|seat| seat.hpa?.local.last_scale);
     let last_scale_time = scale_times.chain(stored.last_scale_time).max();
+    let contested: BTreeSet<_> = seats.iter().filter(|seat| seat.contested).map(|seat| seat.row.name.clone()).collect();
     let rows: Vec<_> = seats.into_iter().map(|seat| seat.row).collect();
     let answering = || rows.iter().filter(|row| row.state.answers());
     let mut status = Status {
@@ -33,7 +36,8 @@ pub(super) fn summarise(context: &Context<'_>, seats: Vec<Seat<'_>>, fault: Opti
     let unready = fault.map(|fault| (fault.reason, fault.message)).or_else(|| unready(context, &status));
     let silent = those(&status, "MembersLost", |row| row.state == MemberState::Lost)
         .or_else(|| those(&status, "MembersSilent", |row| row.state == MemberState::Silent));
-    let conflict = those(&status, "ForeignHPA", |row| row.state == MemberState::Conflict);
+    let conflict =
+        those(&status, "ForeignHPA", |row| row.state == MemberState::Conflict || contested.contains(&row.name));
     // Each type, its status while all is well, its reason then, and what is amiss.
     let conditions = [
         ("Ready", true, "Sharing", unready),

@@ -82,6 +82,13 @@ fn a_member_whose_metrics_fail_keeps_its_share() {
 }
 
 #[test]
+fn a_member_whose_metrics_fail_gains_nothing_unless_all_do() {
+    both_give("1..5 1..15", 2, 20, &[blind(5), idle(15)]);
+    both_give("1..5 1..35", 2, 40, &[blind(5), idle(15)]);
+    assert_eq!(share(&Demand, 40, 40, &[blind(10), blind(10)]), "20..20 20..20");
+}
+
+#[test]
 fn a_member_whose_pods_do_not_start_gets_no_more() {
     both_give("1..10 1..90", 2, 100, &[Member { pods: Pods::Starting, ..running(10, 10, 50) }, idle(90)]);
 }

@@ -135,6 +135,21 @@ fn an_hpa_without_our_label_is_left_alone() {
 }
 
 #[test]
+fn a_rival_that_comes_after_our_hpa_is_reported_and_moves_no_share() {
+    let mut world = World::settled(json!({}), &[20; 2]);
+    world.clusters[0].rival = Some("theirs");
+    world.settle();
+    let conflict = world.status().condition("Conflict").unwrap();
+    assert!(conflict.holds());
+    assert_eq!(conflict.message, "a (Active: the HPA theirs there also scales the workload)");
+    assert_eq!((world.maxima(), world.steps.len()), (vec![50, 50], 0));
+
+    world.clusters[0].rival = None;
+    world.settle();
+    assert!(!world.status().condition("Conflict").unwrap().holds());
+}
+
+#[test]
 fn labels_are_copied_beside_the_members_own() {
     let mut world = World::new(json!({}), &[20]);
     world.federated.metadata.labels = Labels::from([("team", "shop"), ("app.kubernetes.io/instance", "hub")]);

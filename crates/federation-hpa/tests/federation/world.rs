@@ -23,6 +23,7 @@ pub(crate) struct Cluster {
     pub(crate) capacity: u32,
     pub(crate) silent: bool,
     pub(crate) refusal: Option<&'static str>,
+    pub(crate) rival: Option<&'static str>,
     pub(crate) busy: bool,
     pub(crate) hpa: Option<Value>,
     version: u32,
@@ -40,6 +41,7 @@ impl Cluster {
             capacity: u32::MAX,
             silent: false,
             refusal: None,
+            rival: None,
             busy: false,
             hpa: None,
             version: 0,
@@ -109,7 +111,7 @@ impl Cluster {
 
     pub(crate) fn sighting(&self) -> Sighting<'_> {
         let (hpa, workload) = (self.view.0.as_ref(), Ok(self.view.1.as_ref()));
-        let seen = Seen { hpa, rival: None, workload, refusal: self.refusal, busy: self.busy };
+        let seen = Seen { hpa, rival: self.rival, workload, refusal: self.refusal, busy: self.busy };
         let contact = if self.silent { Contact::Silent("no answer") } else { Contact::Answering(seen) };
         Sighting { name: &self.name, labels: Some(&self.labels), contact }
     }
