@@ -38,7 +38,8 @@ mod workload;
 pub use amounts::{Resource, ResourceList};
 pub use namespace::Namespace;
 pub use pod::{
-    Container, OBSERVED_CONTAINERS, OomKill, Pod, PodPool, PodShape, RESIZED_IN_PLACE, Requirements, ResizeState,
+    Container, MEMORY_RATIOS, OBSERVED_CONTAINERS, OomKill, Pod, PodPool, PodShape, RESIZED_IN_PLACE, Requirements,
+    ResizeState,
 };
 pub use priority::{DefaultPriorityProcessor, PodPriority, PriorityProcessor};
 pub use resource::{

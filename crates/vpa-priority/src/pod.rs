@@ -11,6 +11,8 @@ use crate::{Resource, ResourceList, WorkloadRef};
 pub const OBSERVED_CONTAINERS: &str = "vpaObservedContainers";
 /// The pod annotation that is `true` once the pod has been resized in place.
 pub const RESIZED_IN_PLACE: &str = "vpaInPlaceUpdated";
+/// The pod annotation that keeps each [`Container::memory_ratio`], such as `app=100:200, proxy=10:40`.
+pub const MEMORY_RATIOS: &str = "vpaMemoryRatios";
 
 /// A pod. It deserialises from the API's JSON.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -89,6 +91,8 @@ pub struct Container {
     pub status: Option<Requirements>,
     /// The resources that cannot change without restarting it.
     pub restarts_for: Vec<Resource>,
+    /// The memory request and limit that it had before its limit was first raised to recent usage.
+    pub memory_ratio: Option<(i64, i64)>,
 }
 
 impl Container {

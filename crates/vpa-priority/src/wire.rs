@@ -12,8 +12,8 @@ use serde::{Deserialize, Deserializer};
 
 use crate::amounts::total;
 use crate::{
-    Container, OBSERVED_CONTAINERS, OomKill, Pod, PodShape, RESIZED_IN_PLACE, Requirements, ResizeState, Resource,
-    ResourceList, Workload, WorkloadRef,
+    Container, MEMORY_RATIOS, OBSERVED_CONTAINERS, OomKill, Pod, PodShape, RESIZED_IN_PLACE, Requirements, ResizeState,
+    Resource, ResourceList, Workload, WorkloadRef,
 };
 
 message! {
@@ -121,6 +121,7 @@ impl WirePod<'_> {
 
     fn shape(&self) -> PodShape {
         let observed = self.metadata.annotations.text(OBSERVED_CONTAINERS).and_then(container_names);
+        let ratios = self.metadata.annotations.text(MEMORY_RATIOS);
         let containers = self.spec.containers.iter().map(|container| {
             let spec = container.resources.to_model();
             let status = self.status.container_statuses.iter().find(|status| status.name == &*container.name);
@@ -133,6 +134,7 @@ impl WirePod<'_> {
                 status: status.map(WireRequirements::to_model).filter(|status| *status != spec),
                 spec,
                 restarts_for: restarting.map(|policy| (*policy.resource_name).into()).collect(),
+                memory_ratio: ratios.and_then(|list| memory_ratio(list, &container.name)),
             }
         });
         let sidecars = self.spec.init_containers.iter().filter(|container| container.restart_policy == "Always");
@@ -158,6 +160,13 @@ fn container_names(list: &str) -> Option<BTreeSet<&str>> {
             && name.trim_matches('-') == name
     };
     list.split(", ").filter(|_| !list.is_empty()).map(|name| is_dns_label(name).then_some(name)).collect()
+}
+
+/// A container's entry in [`MEMORY_RATIOS`], unless it is malformed.
+fn memory_ratio(list: &str, container: &str) -> Option<(i64, i64)> {
+    let entry = list.split(", ").find_map(|entry| entry.strip_prefix(container)?.strip_prefix('='))?;
+    let (request, limit) = entry.split_once(':')?;
+    Some((request.parse().ok()?, limit.parse().ok()?)).filter(|(request, limit)| (1..*limit).contains(request))
 }
 
 fn controller(metadata: &Metadata<'_>) -> Option<WorkloadRef> {

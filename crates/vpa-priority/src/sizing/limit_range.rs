@@ -97,11 +97,10 @@ impl LimitRange {
     pub(super) fn cap_container(&self, row: &mut Row<'_>, resource: &Resource) {
         let raised = row.wanted.at_least(resource, self.container.min.positive(resource));
         row.note(resource, raised, Cap::LimitRangeMin);
-        let max =
-            self.container.max.positive(resource).map(|max| match (row.request(resource), row.limit(resource, self)) {
-                (request @ 1.., Some(limit)) if row.policy.sets_limits() => scale(max, request, limit.max(request)),
-                _ => max,
-            });
+        let max = self.container.max.positive(resource).map(|max| match row.ratio(resource, self) {
+            Some((request @ 1.., limit)) if row.policy.sets_limits() => scale(max, request, limit.max(request)),
+            _ => max,
+        });
         let lowered = row.wanted.at_most(resource, max);
         row.note(resource, lowered, Cap::LimitRangeMax);
     }

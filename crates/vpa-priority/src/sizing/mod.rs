@@ -102,6 +102,27 @@ impl Sizing {
         sizing
     }
 
+    /// The new value of [`MEMORY_RATIOS`](crate::MEMORY_RATIOS), if this sizing would otherwise lose a container's ratio
+    /// by raising its limit to recent usage. `shape` is the one that was sized.
+    pub fn memory_ratios(&self, shape: &PodShape) -> Option<String> {
+        let memory = &Resource::Memory;
+        let raised = self.containers.iter().filter(|sized| sized.caps.contains(&(Resource::Memory, Cap::RecentUsage)));
+        let unnoted =
+            raised.filter_map(|sized| shape.containers.get(sized.index)).filter(|it| it.memory_ratio.is_none());
+        let new = unnoted.filter_map(|container| {
+            let has = container.current();
+            let (request, limit) = (has.requests.positive(memory)?, has.limits.positive(memory)?);
+            // Going back to equal amounts could change the pod's quality-of-service class, which no resize may.
+            (request < limit).then_some((&container.name, (request, limit)))
+        });
+        let mut new = new.peekable();
+        new.peek()?;
+        let old = shape.containers.iter().filter_map(|container| Some((&container.name, container.memory_ratio?)));
+        let entries: Vec<_> =
+            old.chain(new).map(|(name, (request, limit))| format!("{name}={request}:{limit}")).collect();
+        Some(entries.join(", "))
+    }
+
     /// Each container to change, beside its sizing. `shape` is the one that was sized.
     pub(crate) fn beside<'a>(&'a self, shape: &'a PodShape) -> impl Iterator<Item = (&'a Container, &'a Requirements)> {
         self.containers.iter().filter_map(|sized| Some((shape.containers.get(sized.index)?, &sized.resources)))
@@ -213,10 +234,16 @@ impl<'a> Row<'a> {
         self.container.current().limits.positive(resource).or_else(|| range.default_limit(resource))
     }
 
+    /// A request and a limit in the proportion that is to be kept, if there is a limit.
+    fn ratio(&self, resource: &Resource, range: &LimitRange) -> Option<(i64, i64)> {
+        let present = (self.request(resource), self.limit(resource, range)?);
+        Some(self.container.memory_ratio.filter(|_| *resource == Resource::Memory).unwrap_or(present))
+    }
+
     /// The limit that goes with a new request, if one is to be set.
     fn limit_for(&self, resource: &Resource, request: i64, range: &LimitRange) -> Option<i64> {
-        let limit = self.limit(resource, range).filter(|_| request > 0 && self.policy.sets_limits())?;
-        Some(match self.request(resource) {
+        let (old, limit) = self.ratio(resource, range).filter(|_| request > 0 && self.policy.sets_limits())?;
+        Some(match old {
             0 => request,
             old => scale(limit, request, old).max(request),
         })

@@ -1,5 +1,5 @@
 use serde_json::{Value, json};
-use vpa_priority::{Cap, LimitRange, NodeSizes, Resource, Sizing, Vpa};
+use vpa_priority::{Cap, LimitRange, MEMORY_RATIOS, NodeSizes, Resource, Sizing, Vpa};
 
 use crate::fixtures::{amounts, container, pod, policy, read, recommended, vpa, with};
 
@@ -160,5 +160,30 @@ fn absurd_amounts_give_requests_within_their_limits() {
                 );
             }
         }
+    }
+}
+
+#[test]
+fn a_limit_raised_to_recent_usage_does_not_become_the_ratio() {
+    let spiky = vpa(&[recommended("app", "", "- 256Mi", "")], used("app=2Gi"));
+    let (unlimited, nodes) = (LimitRange::default(), NodeSizes::default());
+    let template = pod("p", &[container("app", "- 1Gi", "- 2Gi")], json!({})).shape;
+    let first = Sizing::new(&spiky, &template, &unlimited, &nodes);
+    assert_eq!(shown(&first), ["memory=256Mi / memory=2Gi"]);
+
+    let noted = |ratios: &str| {
+        let metadata = json!({"metadata": {"annotations": {MEMORY_RATIOS: ratios}}});
+        pod("p", &[container("app", "- 256Mi", "- 2Gi")], metadata).shape
+    };
+    let raised = noted(&first.memory_ratios(&template).unwrap());
+    let again = Sizing::new(&spiky, &raised, &unlimited, &nodes);
+    assert_eq!((shown(&again), again.memory_ratios(&raised)), (shown(&first), None));
+
+    let grown = vpa(&[recommended("app", "", "- 2Gi", "")], json!({}));
+    for range in [range(json!([{"type": "Container", "max": amounts("- 4Gi")}])), unlimited.clone()] {
+        assert_eq!(shown(&Sizing::new(&grown, &raised, &range, &nodes)), ["memory=2Gi / memory=4Gi"]);
+    }
+    for unusable in ["app=0:5", "app=5:1", "app=x", "application=1:2"] {
+        assert_eq!(shown(&Sizing::new(&grown, &noted(unusable), &unlimited, &nodes)), ["memory=2Gi / memory=16Gi"]);
     }
 }

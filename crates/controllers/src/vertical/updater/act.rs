@@ -4,7 +4,7 @@ use core_types::Name;
 use kube_edge::{ApiError, ObjectRef, Resource, Severity};
 use serde::de::IgnoredAny;
 use serde_json::json;
-use vpa_priority::{Action, Outcome, Pod, RESIZED_IN_PLACE, Update, Vpa};
+use vpa_priority::{Action, MEMORY_RATIOS, Outcome, Pod, RESIZED_IN_PLACE, Update, Vpa};
 
 use super::UpdaterLoop;
 use crate::vertical::patch;
@@ -40,8 +40,12 @@ impl UpdaterLoop {
         operations.extend(sizing.containers.iter().flat_map(|container| patch::resources(container, &pod.shape)));
         client.json_patch::<IgnoredAny>(&target.clone().subresource("resize"), &operations).await?;
 
-        let mark = json!({"metadata": {"uid": pod.uid, "annotations": {RESIZED_IN_PLACE: "true"}}});
-        if !pod.was_resized
+        let mut mark = json!({"metadata": {"uid": pod.uid, "annotations": {RESIZED_IN_PLACE: "true"}}});
+        let ratios = sizing.memory_ratios(&pod.shape);
+        if let Some(ratios) = &ratios {
+            mark["metadata"]["annotations"][MEMORY_RATIOS] = json!(ratios);
+        }
+        if (!pod.was_resized || ratios.is_some())
             && let Err(error) = client.merge_patch::<IgnoredAny>(&target, &mark).await
         {
             tracing::warn!(%error, "cannot mark a pod as resized");

@@ -10,7 +10,7 @@ use k8s_openapi::ByteString;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use vpa_priority::{ContainerSizing, InvalidField, OBSERVED_CONTAINERS, Pod, Sizing, UpdateMode, Vpa};
+use vpa_priority::{ContainerSizing, InvalidField, MEMORY_RATIOS, OBSERVED_CONTAINERS, Pod, Sizing, UpdateMode, Vpa};
 
 use crate::vertical::cluster::Cluster;
 use crate::vertical::patch::{self, add};
@@ -159,6 +159,9 @@ impl NewPod {
             let changes: Vec<_> = sizing.containers.iter().map(describe).collect();
             let updates = format!("Pod resources updated by {}: {}", vpa.name.name, changes.join("; "));
             operations.push(add("/metadata/annotations/vpaUpdates", updates));
+        }
+        if let Some(ratios) = sizing.memory_ratios(shape) {
+            operations.push(add(&format!("/metadata/annotations/{MEMORY_RATIOS}"), ratios));
         }
         let names: Vec<_> = shape.containers.iter().map(|container| container.name.as_str()).collect();
         operations.push(add(&format!("/metadata/annotations/{OBSERVED_CONTAINERS}"), names.join(", ")));
