@@ -245,6 +245,8 @@ impl Maker {
         settings.scale_down.delays_per_group = self.one_in(4);
         settings.scale_down.max_drain_parallelism = self.pick([1, 1, 3]);
         settings.removal.cordon = !self.one_in(4);
+        // A group that has failed is trusted with no replacement until then, which must leave time to come to rest.
+        settings.health.backoff_reset = RECOVERY / 3;
         settings.scale_up.balancing.enabled = self.one_in(3);
         settings.scale_up.steer_pods = self.one_in(4);
         settings.scale_up.enforce_min_size = self.one_in(4);

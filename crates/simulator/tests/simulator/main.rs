@@ -4,6 +4,7 @@
 mod dumps;
 mod mistakes;
 mod scenarios;
+mod trials;
 
 use inspect::InputError;
 use planner::{ExpanderError, Planner, Plugins, Processors, Settings};
