@@ -223,3 +223,20 @@ async fn names_missing_permissions_and_decides_nothing_from_half_a_picture() -> 
     world.patch(role, json!({"rules": upstream_role()?})).await?;
     autoscaler.wait_for("the empty node to go", async || Ok(world.deleted() == ["workers-0"])).await
 }
+
+#[tokio::test]
+async fn steers_a_pod_to_the_node_that_was_bought_for_it() -> Result<()> {
+    let Some(world) = World::start([group("workers", 0)]).await? else { return Ok(()) };
+    // No scheduler takes this pod, so a nomination can only be ours.
+    let mut set = replica_set("web", 1, "3");
+    set["spec"]["template"]["spec"]["schedulerName"] = json!("absent");
+    world.create(set).await?;
+    let autoscaler = world.autoscaler("--steer-pods --bypassed-scheduler-names=absent")?;
+    let is_nominated = async || {
+        let (pods, nodes) = (world.list("/api/v1/pods").await?, world.list(NODES).await?);
+        Ok(pods
+            .iter()
+            .any(|pod| nodes.iter().any(|node| pod["status"]["nominatedNodeName"] == node["metadata"]["name"])))
+    };
+    autoscaler.wait_for("a nomination", is_nominated).await
+}

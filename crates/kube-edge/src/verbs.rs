@@ -107,9 +107,12 @@ impl Client {
     /// Reads an object, lets `edit` change it, and writes it back if it did change, starting again after a conflict
     /// (five attempts in all). It needs no `patch` permission. Returns the object as it now stands.
     pub async fn modify(&self, target: &Target, mut edit: impl FnMut(&mut Value)) -> Result<Value, ApiError> {
+        // Roles that may update a subresource such as `status` seldom may read it, and the object says the same.
+        let mut whole = target.clone();
+        whole.subresource = None;
         let mut attempts = 1;
         loop {
-            let before = Value::Object(self.get(target).await?);
+            let before = Value::Object(self.get(&whole).await?);
             let mut after = before.clone();
             edit(&mut after);
             if after == before {

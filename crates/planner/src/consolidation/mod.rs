@@ -16,7 +16,9 @@ use crate::outbox::Outbox;
 use crate::scale_down::{Exceptions, Ground, Survey, Timers};
 use crate::{Notice, Now, Replacement};
 
-const SEARCH_INTERVAL: Duration = Duration::from_mins(1);
+const SEARCH_INTERVAL: Duration = Duration::from_mins(5);
+/// For clusters that take several searches to go round.
+const SHORT_SEARCH_INTERVAL: Duration = Duration::from_mins(1);
 const FIRST_BACKOFF: Duration = Duration::from_mins(10);
 const LONGEST_BACKOFF: Duration = Duration::from_hours(24);
 
@@ -105,7 +107,8 @@ impl Consolidation {
     /// Looks for moves, and returns the best of those whose nodes have all been candidates for long enough.
     pub(crate) fn search(&mut self, search: Search<'_, '_>, may_start: bool) -> Option<Move> {
         let Ground { settings, now, .. } = search.ground;
-        self.next_search = now.time() + SEARCH_INTERVAL.min(settings.groups.unneeded_time);
+        let interval = if search.survey.in_use.len() > search::POOL { SHORT_SEARCH_INTERVAL } else { SEARCH_INTERVAL };
+        self.next_search = now.time() + interval.min(settings.groups.unneeded_time);
         now.reached(self.next_search);
         let moves = search.run(&mut self.standings);
         let is_ripe = |found: &Move| {

@@ -21,7 +21,7 @@ use crate::totals::Totals;
 use crate::{Basket, Replacement};
 
 /// How many nodes one search makes sets of.
-const POOL: usize = 48;
+pub(super) const POOL: usize = 48;
 const SET_SIZES: [usize; 6] = [1, 2, 3, 4, 6, 10];
 /// How many of the sets are worked out in full.
 const FULL_TRIALS: usize = 12;
