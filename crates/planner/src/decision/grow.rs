@@ -51,6 +51,10 @@ impl Decision<'_> {
                 let obstacle = Obstacle::Deferred("a node that was being removed is about to take pods again".into());
                 list.leave_out(|_| Some(obstacle.clone()));
             }
+            if let Some(group) = self.memory.registry.awaits_reading(self.settings, self.now) {
+                let obstacle = Obstacle::Deferred(format!("group {group} has yet to be read").into());
+                list.leave_out(|_| Some(obstacle.clone()));
+            }
             if let Some(restart) = self.memory.promises.lost_at(fleet, self.now) {
                 let obstacle = Obstacle::Deferred("nodes bought before the restart are still coming".into());
                 list.leave_out(|pod| (pod.created < restart).then(|| obstacle.clone()));

@@ -30,6 +30,8 @@ pub(crate) struct GroupLedger {
     /// Whether `spec` is just as the provider has it: read without error, after our last call ended.
     pub(crate) settled: bool,
     pub(super) listed_at: Timestamp,
+    /// Since when it has been listed, while it has never been read.
+    pub(super) unknown_since: Option<Timestamp>,
     calls: u32,
     last_call_ended: Option<Timestamp>,
     increases: BTreeMap<StepId, Increase>,
@@ -44,9 +46,12 @@ impl GroupLedger {
     pub(super) fn read(&mut self, reading: &NodeGroup, read_at: Timestamp, now: &Now) {
         self.listed_at = now.time();
         if let Some(error) = &reading.error {
-            self.spec.id = reading.id.clone();
+            if self.spec.id.is_empty() {
+                (self.spec.id, self.unknown_since) = (reading.id.clone(), Some(now.time()));
+            }
             return self.distrust(error.clone());
         }
+        self.unknown_since = None;
         self.settled = self.calls == 0 && self.last_call_ended.is_none_or(|ended| read_at > ended);
         let target = if self.settled { reading.target } else { self.spec.target };
         self.spec = NodeGroup { target, ..reading.clone() };

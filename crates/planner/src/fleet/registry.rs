@@ -19,6 +19,7 @@ use crate::{Cluster, Gpu, GroupStatus, Increase, NodeCounts, Now, PauseLevel, Pr
 /// How far a reading may lag behind the scan interval before nothing is done on its word.
 const READING_LIFE: Duration = Duration::from_mins(2);
 const FLAP_TIME: Duration = Duration::from_mins(2);
+const FIRST_READING_TRIES: u32 = 4;
 const NOT_LISTED: &str = "the provider no longer lists it";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -193,6 +194,14 @@ impl Registry {
                 ledger.arrivals.node_left(machine, now);
             }
         }
+    }
+
+    /// A group that has never been read and is worth a few more tries, as it may hide nodes that are on their way.
+    pub(crate) fn awaits_reading(&self, settings: &Settings, now: &Now) -> Option<&Name> {
+        let patience = settings.scan_interval.saturating_mul(FIRST_READING_TRIES);
+        let is_awaited =
+            |ledger: &&GroupLedger| ledger.unknown_since.is_some_and(|since| !now.waited(since + patience));
+        self.groups.values().find(is_awaited).map(|ledger| &ledger.spec.id)
     }
 
     /// Asks a group for `count` more nodes.

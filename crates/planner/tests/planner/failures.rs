@@ -177,3 +177,17 @@ fn a_node_that_dies_young_is_not_waited_for() {
     world.run_for(minutes(3));
     assert_eq!(world.increases(), [("snug", 2), ("snug", 1)]);
 }
+
+#[test]
+fn a_group_that_was_never_read_gets_a_few_tries_and_then_holds_nothing_up() {
+    for (failures, increases) in [(2, 1), (100, 2)] {
+        let mut world = two_groups();
+        world.scan();
+        world.restart();
+        for scan in 0..6 {
+            world.group("snug").error = (scan < failures).then(|| "it cannot be read".into());
+            world.scan();
+        }
+        assert_eq!(world.increases().len(), increases);
+    }
+}
