@@ -24,7 +24,7 @@ pub(super) struct Promise {
     pub(super) node: Option<Name>,
     /// Their uids.
     pub(super) pods: Vec<Name>,
-    ready_since: Option<Timestamp>,
+    pub(super) ready_since: Option<Timestamp>,
 }
 
 /// The packing behind each purchase, by group. Packing the same pods afresh might come out worse, and buy twice.

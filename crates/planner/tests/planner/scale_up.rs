@@ -296,3 +296,18 @@ fn no_node_is_bought_for_a_pod_that_fits_one_about_to_be_freed() {
     world.run_for(minutes(1));
     assert!(world.increases().is_empty() && !world.is_marked("a-0"));
 }
+
+#[test]
+fn a_steered_pod_that_a_ready_node_turns_away_gets_another() {
+    let mut world = World::new(|settings| settings.scale_up.steer_pods = true);
+    world.add_group("a", 4, 0);
+    world.add_pending("web", 1, shape(3000));
+    world.scan();
+    let node = world.boot("a", |_| {}).remove(0);
+    world.scan();
+    world.add_running("intruder", &node, shape(2000));
+    let name = NamespacedName::new("default", "web-1");
+    world.cluster.set(Pod::clone(world.cluster.pod(&name).unwrap()).replacement());
+    world.scan();
+    assert_eq!((world.increases().len(), &world.cluster.pod(&name).unwrap().nominated_node), (2, &None));
+}
