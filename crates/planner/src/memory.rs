@@ -5,11 +5,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::consolidation::Consolidation;
 use crate::fleet::Registry;
+use crate::now::Skew;
 use crate::outbox::Outbox;
 use crate::pending::{Promises, Steering};
 use crate::removal::{Removals, Scene, Setback};
 use crate::scale_down::{Cooldowns, SoftTaints, Timers};
-use crate::{Abandonment, Action, ActionError, Cluster, Notice, Now, Outcome, Processors, Purpose, Settings};
+use crate::{Abandonment, Action, ActionError, Cluster, Notice, Now, Outcome, Processors, Purpose, Reply, Settings};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -24,6 +25,7 @@ pub(crate) struct Memory {
     pub(crate) removals: Removals,
     pub(crate) consolidation: Consolidation,
     pub(crate) gathering: bool,
+    pub(crate) skew: Skew,
 }
 
 impl Memory {
@@ -41,6 +43,12 @@ impl Memory {
 
     pub(crate) fn record(&mut self, Outcome { id, result }: Outcome, settings: &Settings, now: &Now) {
         let Some(action) = self.outbox.settle(id) else { return };
+        if let Some(deletion) = self.outbox.take_held(id) {
+            return match confirm_unregistered(result) {
+                Ok(()) => self.outbox.issue(deletion, now),
+                Err(why) => self.record(Outcome { id: deletion.id, result: Err(ActionError::Refused(why)) }, settings, now),
+            };
+        }
         if let Action::Increase { group, .. } | Action::Decrease { group, .. } | Action::Delete { group, .. } = &action
             && let Some(ledger) = self.registry.groups.get_mut(group)
             && let Some(increase) =
@@ -86,5 +94,14 @@ impl Memory {
             let verdict = Unremovable::new(node, UnremovableReason::NotUnneededOtherReason);
             self.timers.rest(verdict.because(format!("its removal was given up: {cause}")), settings, now);
         }
+    }
+}
+
+/// Judges the outcome of [`Action::FindNodes`].
+fn confirm_unregistered(result: Result<Reply, ActionError>) -> Result<(), String> {
+    match result {
+        Ok(Reply::Nodes(nodes)) => nodes.first().map_or(Ok(()), |node| Err(format!("node {node} has joined after all"))),
+        Ok(_) => Err("the reply held no list of nodes".into()),
+        Err(error) => Err(format!("the nodes could not be read: {error}")),
     }
 }

@@ -16,6 +16,8 @@ const WARNING_GAP: Duration = Duration::from_mins(5);
 pub(crate) struct Outbox {
     issued: u64,
     owed: BTreeMap<StepId, (Action, Timestamp)>,
+    /// Steps that wait for the outcome of a check, by the id of that.
+    held: BTreeMap<StepId, Step>,
     steps: Vec<Step>,
     notices: Vec<Notice>,
     /// When each recent warning went out.
@@ -23,12 +25,35 @@ pub(crate) struct Outbox {
 }
 
 impl Outbox {
-    pub(crate) fn send(&mut self, action: Action, now: &Now) -> StepId {
+    fn number(&mut self, action: Action) -> Step {
         self.issued += 1;
-        let id = StepId(self.issued);
-        self.owed.insert(id, (action.clone(), now.time() + OUTCOME_TIMEOUT));
-        self.steps.push(Step { id, action });
+        Step { id: StepId(self.issued), action }
+    }
+
+    pub(crate) fn send(&mut self, action: Action, now: &Now) -> StepId {
+        let step = self.number(action);
+        let id = step.id;
+        self.issue(step, now);
         id
+    }
+
+    /// Sends `check` and holds `action` back, which counts as under way all the same.
+    pub(crate) fn send_after(&mut self, check: Action, action: Action, now: &Now) -> StepId {
+        let (check, step) = (self.send(check, now), self.number(action));
+        let id = step.id;
+        self.owed.insert(id, (step.action.clone(), Timestamp::MAX));
+        self.held.insert(check, step);
+        id
+    }
+
+    /// The step that waited for `check`. It must be issued, or have its outcome recorded.
+    pub(crate) fn take_held(&mut self, check: StepId) -> Option<Step> {
+        self.held.remove(&check)
+    }
+
+    pub(crate) fn issue(&mut self, step: Step, now: &Now) {
+        self.owed.insert(step.id, (step.action.clone(), now.time() + OUTCOME_TIMEOUT));
+        self.steps.push(step);
     }
 
     pub(crate) fn tell(&mut self, notice: Notice) {
@@ -54,7 +79,7 @@ impl Outbox {
     }
 
     pub(crate) fn owing_nothing(self) -> Self {
-        Self { owed: BTreeMap::new(), ..self }
+        Self { owed: BTreeMap::new(), held: BTreeMap::new(), ..self }
     }
 
     pub(crate) fn under_way(&self) -> impl Iterator<Item = &Action> {

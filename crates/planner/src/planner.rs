@@ -15,6 +15,7 @@ const LONGEST_REST: Duration = Duration::from_mins(1);
 /// A decision that called for nothing, and what it was made from.
 pub(crate) struct Rest {
     plan: Plan,
+    since: Timestamp,
     revision: u64,
     cloud: Cloud,
 }
@@ -24,6 +25,9 @@ pub(crate) struct Rest {
 /// Call [`decide`](Self::decide) at every scan, and soon after a pod becomes pending. Carry out the steps that it
 /// returns, and [`record`](Self::record) how each ends. Call [`advance`](Self::advance) after recording, at
 /// [`Progress::next_run`], and after any change to the cluster while [`is_removing`](Self::is_removing).
+///
+/// Every `now`, and each reading's [`read_at`](Cloud::read_at), is by a steady clock: one that starts at the date and
+/// never jumps. Where the wall clock can, [tell the planner](Self::set_wall_clock) before deciding or advancing.
 pub struct Planner {
     pub(crate) settings: Settings,
     pub(crate) processors: Processors,
@@ -54,22 +58,30 @@ impl Planner {
         }
     }
 
+    /// Notes that the wall clock shows `date` at `now`. It gives the age of objects and opens disruption windows, and
+    /// no timer depends on it.
+    pub fn set_wall_clock(&mut self, date: Timestamp, now: Timestamp) {
+        if self.memory.skew.follow(date, now) {
+            self.rest = None;
+        }
+    }
+
     /// Makes a decision. `cluster` is left as it was, and `cloud` may be older than our latest calls.
     pub fn decide(&mut self, cluster: &mut Cluster, cloud: &Cloud, now: Timestamp) -> Plan {
-        let clock = Now::new(now, self.settings.ignore_waits);
-        let mut plan = self.repeat(cluster, cloud, now).unwrap_or_else(|| self.decide_afresh(cluster, cloud, &clock));
+        let now = Now::new(now, self.memory.skew, self.settings.ignore_waits);
+        let mut plan = self.repeat(cluster, cloud, &now).unwrap_or_else(|| self.decide_afresh(cluster, cloud, &now));
         self.processors.report(&plan, &mut self.memory.outbox);
-        plan.progress.notices.extend(self.memory.outbox.flush(&clock).notices);
+        plan.progress.notices.extend(self.memory.outbox.flush(&now).notices);
         plan
     }
 
-    fn repeat(&mut self, cluster: &Cluster, cloud: &Cloud, now: Timestamp) -> Option<Plan> {
+    fn repeat(&mut self, cluster: &Cluster, cloud: &Cloud, now: &Now) -> Option<Plan> {
         let rest = self.rest.as_mut()?;
         rest.cloud.read_at = cloud.read_at;
         let stands = rest.revision == cluster.revision
-            && (rest.plan.at..rest.plan.progress.next_run).contains(&now)
+            && (rest.since..rest.plan.progress.next_run).contains(&now.time())
             && rest.cloud == *cloud;
-        stands.then(|| Plan { at: now, ..rest.plan.clone() })
+        stands.then(|| Plan { at: now.date(), ..rest.plan.clone() })
     }
 
     fn decide_afresh(&mut self, cluster: &mut Cluster, cloud: &Cloud, now: &Now) -> Plan {
@@ -83,7 +95,7 @@ impl Planner {
             && plan.progress.notices.is_empty()
             && self.memory.is_settled()
         {
-            self.rest = Some(Rest { plan: plan.clone(), revision: cluster.revision, cloud: cloud.clone() });
+            self.rest = Some(Rest { plan: plan.clone(), since: now.time(), revision: cluster.revision, cloud: cloud.clone() });
         }
         plan
     }
@@ -91,12 +103,12 @@ impl Planner {
     /// Notes how a step ended. An outcome that comes twice, or too late, is ignored.
     pub fn record(&mut self, outcome: Outcome, now: Timestamp) {
         self.rest = None;
-        self.memory.record(outcome, &self.settings, &Now::new(now, false));
+        self.memory.record(outcome, &self.settings, &Now::new(now, self.memory.skew, false));
     }
 
     /// Takes the removals under way as far as they can go now. It starts nothing, and costs little.
     pub fn advance(&mut self, cluster: &Cluster, now: Timestamp) -> Progress {
-        let now = Now::new(now, self.settings.ignore_waits);
+        let now = Now::new(now, self.memory.skew, self.settings.ignore_waits);
         self.memory.give_up_on_lost_outcomes(&self.settings, &now);
         self.memory.advance_removals(cluster, &self.settings, &self.processors, &now);
         let progress = self.memory.outbox.flush(&now);

@@ -46,8 +46,8 @@ impl Settings {
             return true;
         }
         // Windows open and close on the minute.
-        now.reached(Timestamp::from_seconds((now.time().seconds().div_euclid(60) + 1) * 60));
-        windows.iter().any(|window| window.contains(now.time()))
+        now.reached(now.time_of(Timestamp::from_seconds((now.date().seconds().div_euclid(60) + 1) * 60)));
+        windows.iter().any(|window| window.contains(now.date()))
     }
 }
 

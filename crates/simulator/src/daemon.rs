@@ -79,7 +79,7 @@ enum Message {
 /// The process has died, and another may start at this time.
 pub(crate) struct Crash(pub(crate) Timestamp);
 
-/// All times are the world's, but for those that the decider is given and gives.
+/// Its steady clock is the world's.
 pub(crate) struct Daemon<'a, D> {
     decider: D,
     settings: &'a Settings,
@@ -89,7 +89,7 @@ pub(crate) struct Daemon<'a, D> {
     messages: Agenda<Message>,
     /// Until when each kind's watch is stalled.
     stalls: BTreeMap<Kind, Timestamp>,
-    /// How far the process's clock is ahead, in nanoseconds.
+    /// How far the process's wall clock is ahead, in nanoseconds.
     skew: i64,
     last_decision: Timestamp,
     last_reply: Timestamp,
@@ -141,7 +141,7 @@ impl<'a, D: Decider> Daemon<'a, D> {
                 }
                 Message::Call(step) => self.call(step, world, faults, observer),
                 Message::Reply(outcome) => {
-                    self.decider.record(outcome, self.clock(now));
+                    self.decider.record(outcome, now);
                     (self.last_reply, self.next_advance) = (now, now);
                     self.scan_after(now);
                 }
@@ -150,14 +150,10 @@ impl<'a, D: Decider> Daemon<'a, D> {
         if self.next_decision <= now {
             self.decide(world, faults, observer);
         } else if self.next_advance <= now {
-            let progress = self.decider.advance(&self.cluster, self.clock(now));
+            let progress = self.decider.advance(&self.cluster, now);
             self.proceed(progress, world, faults, observer);
         }
         Ok(())
-    }
-
-    fn clock(&self, now: Timestamp) -> Timestamp {
-        Timestamp::from_nanos(now.nanos() + self.skew)
     }
 
     /// Asks for a decision at the first scan from `time` on.
@@ -207,6 +203,7 @@ impl<'a, D: Decider> Daemon<'a, D> {
         if faults.strikes(|rates| rates.clock_jump, now) {
             let seconds = faults.up_to(Duration::from_mins(40)).as_secs() as i64 - 15 * 60;
             self.skew += Timestamp::from_seconds(seconds).nanos();
+            self.decider.set_wall_clock(Timestamp::from_nanos(now.nanos() + self.skew), now);
             observer.struck(Blow::ClockJump { seconds }, world);
         }
         // A reading from the very instant of a reply may not show its effect, so another is of use.
@@ -220,8 +217,7 @@ impl<'a, D: Decider> Daemon<'a, D> {
             }
             _ => self.read_cloud(world, faults),
         };
-        let at = self.clock(now);
-        let plan = self.decider.decide(&mut self.cluster, &cloud, at);
+        let plan = self.decider.decide(&mut self.cluster, &cloud, now);
         observer.decided(&plan, &checker::check(&plan, &self.cluster, &cloud, self.settings), world);
         self.cloud = Some(cloud);
         self.proceed(plan.progress, world, faults, observer);
@@ -229,7 +225,7 @@ impl<'a, D: Decider> Daemon<'a, D> {
     }
 
     fn read_cloud(&mut self, world: &World<'_>, faults: &mut Faults) -> Cloud {
-        let mut cloud = world.cloud.read(self.clock(world.now), &self.settings.groups);
+        let mut cloud = world.cloud.read(world.now, &self.settings.groups);
         for group in &mut cloud.groups {
             if faults.strikes(|rates| rates.unreadable_group, world.now) {
                 *group = core_types::NodeGroup {
@@ -257,10 +253,7 @@ impl<'a, D: Decider> Daemon<'a, D> {
         for step in progress.steps {
             self.messages.add(now + latency(faults, now), Message::Call(step));
         }
-        self.next_advance = match progress.next_run {
-            Timestamp::MAX => Timestamp::MAX,
-            at => now + at.since(self.clock(now)).max(Duration::from_millis(1)),
-        };
+        self.next_advance = progress.next_run.max(now + Duration::from_millis(1));
         if self.next_advance != Timestamp::MAX {
             self.scan_after(self.next_advance);
         }

@@ -3,6 +3,9 @@ use planner::{Cluster, Outcome, Plan, Planner, Progress};
 
 /// What a simulation drives: a [`Planner`], or something of your own around one.
 pub trait Decider {
+    /// As [`Planner::set_wall_clock`].
+    fn set_wall_clock(&mut self, date: Timestamp, now: Timestamp);
+
     /// As [`Planner::decide`].
     fn decide(&mut self, cluster: &mut Cluster, cloud: &Cloud, now: Timestamp) -> Plan;
 
@@ -17,6 +20,10 @@ pub trait Decider {
 }
 
 impl Decider for Planner {
+    fn set_wall_clock(&mut self, date: Timestamp, now: Timestamp) {
+        Planner::set_wall_clock(self, date, now);
+    }
+
     fn decide(&mut self, cluster: &mut Cluster, cloud: &Cloud, now: Timestamp) -> Plan {
         Planner::decide(self, cluster, cloud, now)
     }

@@ -9,10 +9,10 @@ use planner::{Effect, Notice, Outcome, Planner, Progress, Recording};
 use tokio::sync::oneshot;
 
 use super::dispatch::Dispatcher;
-use super::now;
 use super::observe::{Batch, View};
 use super::pace::{Pace, Turn};
 use super::report::{Obstacle, Reporter};
+use super::{now, steady_now};
 
 /// How long messages are taken in at a stretch, so that no flood of them holds up a loop.
 const LONGEST_INTAKE: Duration = Duration::from_millis(200);
@@ -130,6 +130,7 @@ impl Decider {
     /// Does one thing that is due, and says when to come back.
     fn work(&mut self) -> Instant {
         let began = Instant::now();
+        self.planner.set_wall_clock(now(), steady_now());
         let advance_at = self.advance_at.filter(|_| self.cloud.is_some() && self.blindness().is_none());
         match self.pace.turn(began, self.view.is_current()) {
             Turn::Refresh => self.dispatcher.refresh(&self.view.cluster, &self.planner.settings().groups),
@@ -140,7 +141,7 @@ impl Decider {
                 self.pace.looped(began, Instant::now());
             }
             Turn::Wait(_) if advance_at.is_some_and(|at| at <= began) => {
-                let progress = self.planner.advance(&self.view.cluster, now());
+                let progress = self.planner.advance(&self.view.cluster, steady_now());
                 self.proceed(&progress);
             }
             Turn::Wait(until) => return advance_at.map_or(until, |at| at.min(until)),
@@ -162,7 +163,7 @@ impl Decider {
         self.blindness().map_or(Ok(()), Err)?;
         let failure = self.cloud_failure.clone().map(Obstacle::Provider);
         let Some(cloud) = &self.cloud else { return Err(failure.unwrap_or(Obstacle::FirstReading)) };
-        let (cluster, at) = (&mut self.view.cluster, now());
+        let (cluster, at) = (&mut self.view.cluster, steady_now());
         self.planner.set_gathering(gathering);
         let recording =
             self.recording_for.take().map(|reply| (reply, Recording::capture(&mut self.planner, cluster, cloud, at)));
@@ -181,7 +182,7 @@ impl Decider {
     fn proceed(&mut self, progress: &Progress) {
         self.dispatcher.carry_out(progress, &self.view.cluster);
         self.reporter.progressed(progress, &self.view.cluster);
-        self.advance_at = Instant::now().checked_add(progress.next_run.since(now()));
+        self.advance_at = Instant::now().checked_add(progress.next_run.since(steady_now()));
         if progress.notices.iter().any(opens_the_way) {
             self.pace.wake_at(Instant::now());
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
-use core_types::{CloudError, CloudReader, GroupOptions, Machine, Name, Refresh};
+use core_types::{Cloud, CloudError, CloudReader, GroupOptions, Machine, Name, Refresh};
 use planner::{Action, ActionError, Cluster, Notice, Outcome, Progress, Step};
 use tokio::runtime::Handle;
 use tokio::time::timeout;
@@ -14,7 +14,7 @@ use tokio_util::task::TaskTracker;
 
 use super::decider::Message;
 use super::executor::Executor;
-use super::now;
+use super::{now, steady_now};
 
 const REFRESH_DEADLINE: Duration = Duration::from_mins(2);
 
@@ -37,11 +37,11 @@ impl Dispatcher {
         let (reader, inbox, defaults) = (self.reader.clone(), self.inbox.clone(), defaults.clone());
         let nodes: Vec<_> = cluster.nodes().cloned().collect();
         self.runtime.spawn(async move {
-            let began = Instant::now();
+            let (began, read_at) = (Instant::now(), steady_now());
             let reading =
                 timeout(REFRESH_DEADLINE, reader.refresh(Refresh { now: now(), nodes: &nodes, defaults: &defaults }));
             let late = |_| Err(CloudError::Failed(format!("no answer within {}s", REFRESH_DEADLINE.as_secs())));
-            let reading = reading.await.unwrap_or_else(late);
+            let reading = reading.await.unwrap_or_else(late).map(|cloud| Cloud { read_at, ..cloud });
             inbox.send(Message::Refreshed { reading, took: began.elapsed() }).ok();
         });
     }
@@ -92,7 +92,7 @@ impl Dispatcher {
                 let result = called_off.run_until_cancelled(executor.perform(action)).await;
                 let result =
                     result.unwrap_or_else(|| Err(ActionError::Failed("the eviction was called off".to_owned())));
-                inbox.send(Message::Done { outcome: Outcome { id, result }, at: now() }).ok();
+                inbox.send(Message::Done { outcome: Outcome { id, result }, at: steady_now() }).ok();
             };
             self.under_way.spawn_on(errand, &self.runtime);
         }

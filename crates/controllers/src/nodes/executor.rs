@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use core_types::{CloudProvider, NamespacedName, Pod};
+use core_types::{CloudProvider, Name, NamespacedName, Pod};
 use k8s_objects::Decoder;
 use kube_edge::{ApiError, Client, Failure, Leadership, Protobuf, Resource};
 use planner::{Action, ActionError, Reply};
@@ -72,6 +72,7 @@ impl Executor {
             }
             Action::SoftUntaint { node } => unless_gone(self.edit(&node, edits::soft_untaint).await)?,
             Action::ReadPods { node } => return self.read_pods(&node).await.map(Reply::Pods).map_err(failure),
+            Action::FindNodes { machines } => return self.find_nodes(&machines).await.map(Reply::Nodes).map_err(failure),
             Action::Evict { pod, uid, grace_period } => {
                 self.evict(&pod, &uid, grace_period).await.map_err(failure)?;
             }
@@ -93,6 +94,17 @@ impl Executor {
         let keep = |pod: &[u8]| self.decoder.pod_from_protobuf(pod).map(|pod| pods.push(pod));
         self.removals.client.list_each(&target, &Protobuf, keep).await?;
         Ok(pods)
+    }
+
+    async fn find_nodes(&self, machines: &[Name]) -> Result<Vec<Name>, ApiError> {
+        let _turn = self.removals.turns.acquire().await;
+        let mut found = Vec::new();
+        let keep = |node: &[u8]| {
+            let node = self.decoder.node_from_protobuf(node);
+            node.map(|node| found.extend(machines.contains(&node.provider_id).then_some(node.name)))
+        };
+        self.removals.client.list_each(&Resource::NODES.all(), &Protobuf, keep).await?;
+        Ok(found)
     }
 
     async fn evict(&self, pod: &NamespacedName, uid: &str, grace_period: Duration) -> Result<(), ApiError> {

@@ -16,8 +16,8 @@ mod report;
 mod snapshot;
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant, SystemTime};
 
 use core_types::{CloudProvider, Timestamp};
@@ -176,4 +176,10 @@ impl Drop for Halt {
 
 fn now() -> Timestamp {
     SystemTime::now().into()
+}
+
+/// The planner's clock, which starts at the date and counts elapsed time.
+fn steady_now() -> Timestamp {
+    static START: LazyLock<(Timestamp, Instant)> = LazyLock::new(|| (now(), Instant::now()));
+    START.0 + START.1.elapsed()
 }

@@ -91,7 +91,7 @@ impl Attempt {
             let group = fleet.group(id).ok_or_else(|| format!("group {id} is gone"))?;
             let options = &group.spec.options;
             let deadline = self.begun_at + options.max_provision_time + options.max_startup_time;
-            if group.failed_at >= Some(self.begun_at) || now.reached(deadline) {
+            if group.failed_at >= Some(now.date_of(self.begun_at)) || now.reached(deadline) {
                 return Err(format!("group {id} did not deliver"));
             }
         }

@@ -21,7 +21,7 @@ impl Decision<'_> {
     pub(super) fn seat_pending_pods(
         &mut self,
         snapshot: &mut Snapshot,
-        inventory @ Inventory { pods, .. }: &Inventory,
+        Inventory { pods, .. }: &Inventory,
         fleet: &Fleet,
         busy: &HashSet<Name>,
     ) -> (ScaleUpStatus, Seating, PodList) {
@@ -46,39 +46,43 @@ impl Decision<'_> {
         let extra: Result<Vec<Vec<Pod>>, _> = processors.iter_mut().map(|it| it.extra_pods(self.now)).collect();
         let added = extra.map(|extra| list.pods.extend(extra.into_iter().flatten().map(Arc::new)));
         list.pods = seating.seat_all(snapshot, mem::take(&mut list.pods));
-        if !list.pods.is_empty() {
-            if self.memory.removals.is_freeing_a_node(inventory, self.now) {
-                let obstacle = Obstacle::Deferred("a node that was being removed is about to take pods again".into());
-                list.leave_out(|_| Some(obstacle.clone()));
-            }
-            if let Some(group) = self.memory.registry.awaits_reading(self.settings, self.now) {
-                let obstacle = Obstacle::Deferred(format!("group {group} has yet to be read").into());
-                list.leave_out(|_| Some(obstacle.clone()));
-            }
-            if let Some(restart) = self.memory.promises.lost_at(fleet, self.now) {
-                let obstacle = Obstacle::Deferred("nodes bought before the restart are still coming".into());
-                list.leave_out(|pod| (pod.created < restart).then(|| obstacle.clone()));
-            }
-            let early = self.memory.promises.being_scheduled(self.now);
-            let obstacle =
-                Obstacle::Deferred("the scheduler is still filling the nodes that were bought for it".into());
-            list.leave_out(|pod| early.contains(&pod.uid).then(|| obstacle.clone()));
-        }
         if let Err(error) = added.and_then(|()| processors.iter_mut().try_for_each(|it| it.filter(&mut list, self.now)))
         {
             self.memory.outbox.processor_failed("PodListProcessor", &error);
             self.pod_list_failed = true;
-            let obstacle = Obstacle::Deferred(format!("a PodListProcessor failed: {error}").into());
-            list.leave_out(|_| Some(obstacle.clone()));
+            list.defer(format!("a PodListProcessor failed: {error}"), |_| true);
         }
         (status, seating, list)
+    }
+
+    /// Holds back the pods that a node bought now might not be needed for. With a `standstill`, that is all of them.
+    pub(super) fn defer(&self, list: &mut PodList, standstill: Option<&str>, inventory: &Inventory, fleet: &Fleet) {
+        let Memory { removals, registry, promises, .. } = &*self.memory;
+        if let Some(why) = standstill {
+            list.defer(why, |_| true);
+        }
+        // Each wait that is asked about sets a timer.
+        if list.pods.is_empty() {
+            return;
+        }
+        if removals.is_freeing_a_node(inventory, self.now) {
+            list.defer("a node that was being removed is about to take pods again", |_| true);
+        }
+        if let Some(group) = registry.awaits_reading(self.settings, self.now) {
+            list.defer(format!("group {group} has yet to be read"), |_| true);
+        }
+        if let Some(restart) = promises.lost_at(fleet, self.now).map(|time| self.now.date_of(time)) {
+            list.defer("nodes bought before the restart are still coming", |pod| pod.created < restart);
+        }
+        let early = promises.being_scheduled(self.now);
+        list.defer("the scheduler is still filling the nodes that were bought for it", |pod| early.contains(&pod.uid));
     }
 
     pub(super) fn scale_up(
         &mut self,
         (snapshot, seating): (&mut Snapshot, &mut Seating),
         inventory: &Inventory,
-        (fleet, stalls): (&Fleet, Vec<Stall>),
+        (fleet, stalls): (&Fleet, &[Stall]),
         pods: &mut PodList,
         status: &mut ScaleUpStatus,
     ) {
@@ -99,7 +103,7 @@ impl Decision<'_> {
         let (estimator, sets, provider_labels) =
             (&mut **estimator, &**node_group_sets, &fleet.balancing_ignored_labels);
         let tools = Tools { estimator, chain, sets, provider_labels, context, clock };
-        let mut market = Market::new((snapshot, seating), stalls, totals, tools, settings);
+        let mut market = Market::new((snapshot, seating), stalls.to_vec(), totals, tools, settings);
         pods.unhelped.extend(scale_up::help(mem::take(&mut pods.pods), &mut market, &mut **strategy, outbox));
         if settings.scale_up.enforce_min_size {
             market.reach_minimums();
@@ -110,8 +114,9 @@ impl Decision<'_> {
         promises.withdraw(&sold.flat_map(|(_, pods)| pods).map(|pod| &pod.uid).collect());
         for Stall { group, sold, .. } in market.stalls.into_iter().filter(|stall| !stall.sold.is_empty()) {
             let pods: Vec<_> = sold.iter().flat_map(|(_, pods)| pods).map(|pod| pod.key()).collect();
+            let due = self.now.time() + group.options.max_provision_time;
             for (_, pods) in sold.iter().filter(|(_, pods)| !pods.is_empty()) {
-                promises.add(&group.id, pods.iter().map(|pod| pod.uid.clone()).collect());
+                promises.add(&group.id, pods.iter().map(|pod| pod.uid.clone()).collect(), due);
             }
             let purpose = if pods.is_empty() { Purpose::MinimumSize } else { Purpose::PendingPods };
             status.increases.extend(registry.increase(&group.id, sold.len() as u32, (purpose, pods), outbox, self.now));

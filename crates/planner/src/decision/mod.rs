@@ -3,13 +3,13 @@
 mod grow;
 mod shrink;
 
-use core_types::{Cloud, Name};
+use core_types::Cloud;
 
 use crate::cluster::Inventory;
 use crate::fleet::{Fleet, NodeState};
 use crate::memory::Memory;
 use crate::scale_up::Stall;
-use crate::{Cluster, ClusterStatus, Halt, Now, Obstacle, PauseLevel, Plan, Processors, Settings};
+use crate::{Cluster, ClusterStatus, Halt, Now, PauseLevel, Plan, Processors, Settings};
 
 const GATHERING: &str = "more pods are arriving";
 
@@ -37,7 +37,7 @@ impl<'a> Decision<'a> {
         let mut fleet = self.observe(cluster, cloud);
         let before_acting = self.settings.dry_run.then(|| self.memory.clone());
         let status = cluster_status(&fleet, &cluster.inventory, self.settings);
-        let mut plan = Plan { at: self.now.time(), halt: halt(&status, self.settings), status, ..Plan::default() };
+        let mut plan = Plan { at: self.now.date(), halt: halt(&status, self.settings), status, ..Plan::default() };
         self.tidy(&mut fleet, &cluster.inventory, plan.halt);
         let open = |group| Stall::open(group, &mut self.processors.node_group_lists, &mut self.memory.outbox, self.now);
         let stalls: Vec<_> = fleet.groups.iter().map(open).collect();
@@ -84,15 +84,10 @@ impl<'a> Decision<'a> {
         let (inventory, mut snapshot) = (&cluster.inventory, cluster.snapshot.fork());
         let (status, mut seating, mut pods) = self.seat_pending_pods(&mut snapshot, inventory, fleet, &busy);
         plan.scale_up = status;
-        match plan.halt.map(|halt| Name::from(halt.to_string())).or(self.memory.gathering.then(|| GATHERING.into())) {
-            Some(why) => pods.leave_out(|_| Some(Obstacle::Deferred(why.clone()))),
-            None => self.scale_up(
-                (&mut snapshot, &mut seating),
-                inventory,
-                (fleet, stalls.to_vec()),
-                &mut pods,
-                &mut plan.scale_up,
-            ),
+        let standstill = plan.halt.map(|halt| halt.to_string()).or(self.memory.gathering.then(|| GATHERING.into()));
+        self.defer(&mut pods, standstill.as_deref(), inventory, fleet);
+        if standstill.is_none() {
+            self.scale_up((&mut snapshot, &mut seating), inventory, (fleet, stalls), &mut pods, &mut plan.scale_up);
         }
         (plan.scale_up.placed, plan.scale_up.unhelped) = (seating.placed, pods.unhelped);
         plan.scale_down = match plan.halt {

@@ -74,7 +74,7 @@ impl Decision<'_> {
         let unneeded = survey.removable.iter().map(|it| Unneeded {
             node: it.name().clone(),
             group: it.node.group.spec.id.clone(),
-            since: it.since,
+            since: now.date_of(it.since),
         });
         let mut status = ScaleDownStatus {
             in_cooldown: hold.is_some() || cooldowns.of_cluster(now).is_some(),

@@ -76,27 +76,35 @@ impl GroupLedger {
         self.condemned.contains_key(machine)
     }
 
-    fn call(&mut self, action: Action, target: u32, outbox: &mut Outbox, now: &Now) -> StepId {
+    /// Counts a call that is to bring the group to `target`.
+    fn begin_call(&mut self, target: u32) {
         self.calls += 1;
         self.settled = false;
         self.spec.target = target;
-        outbox.send(action, now)
     }
 
     pub(crate) fn increase(&mut self, increase: Increase, outbox: &mut Outbox, now: &Now) {
         let action = Action::Increase { group: increase.group.clone(), count: increase.count() };
-        let id = self.call(action, increase.to, outbox, now);
+        self.begin_call(increase.to);
         self.arrivals.expect_by(now.time() + self.spec.options.max_provision_time);
-        self.increases.insert(id, increase);
+        self.increases.insert(outbox.send(action, now), increase);
     }
 
+    /// The watch may be late, so only the API server itself can say that a machine has not become a node.
     pub(crate) fn delete(&mut self, machines: Vec<Machine>, force: bool, outbox: &mut Outbox, now: &Now) -> StepId {
         for machine in &machines {
             let has_node = matches!(machine, Machine::Registered(_));
             self.condemned.insert(machine.id().clone(), Condemned { until: Timestamp::MAX, has_node });
         }
-        let target = self.spec.target.saturating_sub(size(&machines));
-        self.call(Action::Delete { group: self.spec.id.clone(), machines, force }, target, outbox, now)
+        self.begin_call(self.spec.target.saturating_sub(size(&machines)));
+        let unregistered = machines.iter().filter(|machine| matches!(machine, Machine::Unregistered(_)));
+        let unregistered: Vec<Name> = unregistered.map(Machine::id).cloned().collect();
+        let deletion = Action::Delete { group: self.spec.id.clone(), machines, force };
+        if unregistered.is_empty() {
+            outbox.send(deletion, now)
+        } else {
+            outbox.send_after(Action::FindNodes { machines: unregistered }, deletion, now)
+        }
     }
 
     /// Clears away one kind of demand that will not be met. `removing` nodes count against the minimum already.
@@ -133,7 +141,8 @@ impl GroupLedger {
         let count = self.arrivals.written_off.min(census.nameless).min(spare);
         if count > 0 {
             self.arrivals.written_off -= count;
-            self.call(Action::Decrease { group: self.spec.id.clone(), count }, self.spec.target - count, outbox, now);
+            self.begin_call(self.spec.target - count);
+            outbox.send(Action::Decrease { group: self.spec.id.clone(), count }, now);
         }
     }
 

@@ -78,7 +78,7 @@ pub(crate) struct Group {
     pub(crate) status: GroupStatus,
     /// The upcoming nodes that have not registered.
     pub(crate) awaited: u32,
-    /// When it last failed to deliver, while that is remembered.
+    /// The date of its last failure to deliver, while that is remembered.
     pub(crate) failed_at: Option<Timestamp>,
     /// Whether it is a zero-or-max group that will never be whole.
     pub(crate) broken: bool,

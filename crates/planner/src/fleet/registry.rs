@@ -80,7 +80,7 @@ impl Registry {
                 template,
                 members: positions,
                 awaited: census.upcoming - census.starting,
-                failed_at: ledger.backoff.as_ref().map(|backoff| backoff.failed_at),
+                failed_at: ledger.backoff.as_ref().map(|backoff| now.date_of(backoff.failed_at)),
                 broken: is_broken(ledger, &census, &status.counts),
                 strays: if ledger.spec.options.zero_or_max { census.strays() } else { Vec::new() },
                 status,
@@ -104,7 +104,7 @@ impl Registry {
             let ledger = self.groups.entry(reading.id.clone()).or_default();
             ledger.read(reading, cloud.read_at, now);
             if stale {
-                ledger.distrust(format!("the provider has not answered since {}", cloud.read_at));
+                ledger.distrust(format!("the provider has not answered since {}", now.date_of(cloud.read_at)));
             }
         }
         self.groups.retain(|_, ledger| now.time() <= ledger.listed_at + ledger.spec.options.max_provision_time);
@@ -152,7 +152,7 @@ impl Registry {
             let joined = match known {
                 Some(known) => known.joined,
                 None if ledger.is_some_and(|ledger| ledger.arrivals.are_expected()) => now.time(),
-                None => node.created,
+                None => now.time_of(node.created),
             };
             let was_ready = is_ready || known.is_some_and(|known| known.was_ready);
             let state = match () {
@@ -162,7 +162,7 @@ impl Registry {
                 () if now.reached(joined + startup_time) => NodeState::Unready,
                 () if ledger.is_some_and(|ledger| ledger.arrivals.gave_up_at >= Some(joined)) => NodeState::Overdue,
                 // One that has died young is not on its way. A short lapse is common while a node starts.
-                () if was_ready && now.reached(node.conditions.changed + FLAP_TIME) => NodeState::Overdue,
+                () if was_ready && now.reached(now.time_of(node.conditions.changed) + FLAP_TIME) => NodeState::Overdue,
                 () => NodeState::Starting,
             };
             let is_new = group.is_some() && known.is_none();

@@ -25,7 +25,7 @@ pub(super) struct TemplateCache {
     copied: Option<(Template, Timestamp)>,
     /// The provider's own template, to notice when it changes.
     described: Option<Node>,
-    /// When it last did. Older nodes say nothing lasting about new ones.
+    /// The date when it last did. Older nodes say nothing lasting about new ones.
     changed_at: Option<Timestamp>,
 }
 
@@ -43,11 +43,11 @@ impl TemplateCache {
         if let Some(node) = &described
             && self.described.replace(node.clone()).is_some_and(|before| before != *node)
         {
-            (self.copied, self.changed_at) = (None, Some(now.time()));
+            (self.copied, self.changed_at) = (None, Some(now.date()));
         }
         self.copied.take_if(|(_, at)| now.time() > *at + settings.template_cache_time);
 
-        let is_young = |node: &Node| now.time() < node.created + group.options.max_startup_time;
+        let is_young = |node: &Node| now.date() < node.created + group.options.max_startup_time;
         let readable = members.iter().filter(|member| member.node.unreadable.is_none());
         let plainest = |member: &&&Member| (is_young(&member.node), lasting_taints(&member.node, settings));
         if let Some(Member { node, .. }) =
@@ -83,7 +83,7 @@ fn is_typical(member: &Member, now: &Now) -> bool {
     member.state == NodeState::Ready
         && !member.node.unschedulable
         && !member.node.is_marked_for_deletion()
-        && now.reached(member.node.conditions.changed + STABLE_AFTER)
+        && now.reached(now.time_of(member.node.conditions.changed) + STABLE_AFTER)
 }
 
 fn lasting_taints(node: &Node, settings: &NodeSettings) -> usize {

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use core_types::{Pod, ProcessorError, well_known};
+use core_types::{Name, Pod, ProcessorError, well_known};
 
 use crate::{Now, Obstacle, PodSettings, Unhelped};
 
@@ -31,6 +31,12 @@ impl PodList {
             }
             false
         });
+    }
+
+    /// Takes out the pods that `waits` picks, as ones that a later decision may help.
+    pub fn defer(&mut self, why: impl Into<Name>, mut waits: impl FnMut(&Pod) -> bool) {
+        let obstacle = Obstacle::Deferred(why.into());
+        self.leave_out(|pod| waits(pod).then(|| obstacle.clone()));
     }
 }
 
@@ -70,11 +76,10 @@ struct YoungPods(Duration);
 
 impl PodListProcessor for YoungPods {
     fn filter(&mut self, pods: &mut PodList, now: &Now) -> Result<(), ProcessorError> {
-        let obstacle = Obstacle::Deferred("it is younger than its scale-up delay".into());
-        pods.leave_out(|pod| {
+        pods.defer("it is younger than its scale-up delay", |pod| {
             let delay = pod.shape.scale_up_delay.unwrap_or_default().max(self.0);
             // Without a delay, a clock that lags behind the API server's must not hold the pod back.
-            (!delay.is_zero() && !now.waited(pod.created + delay)).then(|| obstacle.clone())
+            !delay.is_zero() && !now.waited(now.time_of(pod.created) + delay)
         });
         Ok(())
     }
@@ -88,9 +93,8 @@ impl PodListProcessor for YoungGpuPods {
             pod.shape.requests.others().iter().any(|(name, _)| well_known::GPU_RESOURCES.contains(&name.as_str()))
         };
         let oldest = pods.pods().iter().filter(|pod| wants_gpu(pod)).map(|pod| pod.created).min();
-        if oldest.is_some_and(|created| !now.waited(created + GPU_GATHERING)) {
-            let obstacle = Obstacle::Deferred("pods that need GPUs wait 30s for others, to share nodes".into());
-            pods.leave_out(|pod| wants_gpu(pod).then(|| obstacle.clone()));
+        if oldest.is_some_and(|created| !now.waited(now.time_of(created) + GPU_GATHERING)) {
+            pods.defer("pods that need GPUs wait 30s for others, to share nodes", wants_gpu);
         }
         Ok(())
     }

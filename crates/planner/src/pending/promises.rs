@@ -25,6 +25,8 @@ pub(super) struct Promise {
     /// Their uids.
     pub(super) pods: Vec<Name>,
     pub(super) ready_since: Option<Timestamp>,
+    /// When it lapses without a node, so that it never takes the place of a later purchase.
+    due: Timestamp,
 }
 
 /// The packing behind each purchase, by group. Packing the same pods afresh might come out worse, and buy twice.
@@ -36,8 +38,8 @@ pub(crate) struct Promises {
 }
 
 impl Promises {
-    pub(crate) fn add(&mut self, group: &Name, pods: Vec<Name>) {
-        self.by_group.entry(group.clone()).or_default().push(Promise { node: None, pods, ready_since: None });
+    pub(crate) fn add(&mut self, group: &Name, pods: Vec<Name>, due: Timestamp) {
+        self.by_group.entry(group.clone()).or_default().push(Promise { node: None, pods, ready_since: None, due });
     }
 
     /// Takes these pods, by uid, off the nodes that they were bought for before.
@@ -80,7 +82,7 @@ impl Promises {
             }
             let mut awaited = 0..group.awaited;
             promises.retain_mut(|promise| {
-                let Some(name) = &promise.node else { return awaited.next().is_some() };
+                let Some(name) = &promise.node else { return !now.reached(promise.due) && awaited.next().is_some() };
                 match fleet.member(name).filter(|it| !it.node.is_marked_for_deletion()).map(|member| member.state) {
                     Some(NodeState::Starting | NodeState::Warming) => true,
                     Some(NodeState::Ready) => {

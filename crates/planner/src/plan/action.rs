@@ -36,6 +36,9 @@ pub enum Action {
     SoftUntaint { node: Name },
     /// Lists the node's pods from the API server itself, never from a cache, and replies with [`Reply::Pods`].
     ReadPods { node: Name },
+    /// Lists the nodes from the API server itself, never from a cache, and replies with [`Reply::Nodes`]: those whose
+    /// provider id is one of `machines`.
+    FindNodes { machines: Vec<Name> },
     /// Evicts the pod if it still has this uid. A pod that is gone, or has another uid, is a success.
     Evict { pod: NamespacedName, uid: Name, grace_period: Duration },
     /// Changes the pod's nominated node to `to`, only if it has this uid, is unbound, and is nominated to `from`.
@@ -49,6 +52,8 @@ pub enum Reply {
     Done,
     /// The pods that [`Action::ReadPods`] found.
     Pods(Vec<Pod>),
+    /// The names of the nodes that [`Action::FindNodes`] found.
+    Nodes(Vec<Name>),
 }
 
 /// Why an action did not succeed.

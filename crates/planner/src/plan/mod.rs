@@ -17,7 +17,7 @@ pub use status::{BackoffStatus, ClusterStatus, Gpu, GroupStatus, Halt, NodeCount
 /// One decision, with a reason for everything done and not done.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
-    /// When it was made.
+    /// When it was made, by the wall clock.
     pub at: Timestamp,
     /// What to do now.
     pub progress: Progress,
@@ -45,6 +45,6 @@ pub struct Progress {
     pub steps: Vec<Step>,
     /// What has happened since the last time, each told once.
     pub notices: Vec<Notice>,
-    /// When the next timer runs out: until then, asking again is of use only if something has changed.
+    /// When the next timer runs out, by the steady clock. Until then, asking again is of use only after a change.
     pub next_run: Timestamp,
 }

@@ -93,7 +93,7 @@ impl Unit {
         outbox: &mut Outbox,
         now: &Now,
     ) -> Option<Self> {
-        let mark = |doomed: &Doomed| Action::Mark { node: doomed.node.name.clone(), at: now.time(), cordon };
+        let mark = |doomed: &Doomed| Action::Mark { node: doomed.node.name.clone(), at: now.date(), cordon };
         Some(Self {
             group: nodes.first()?.removal.group.clone(),
             awaited: nodes.iter().map(|doomed| outbox.send(mark(doomed), now)).collect(),
@@ -283,7 +283,7 @@ impl Unit {
 
     /// What is to be done about one pod on a doomed node, if anything.
     fn judge(&self, pod: &Arc<Pod>, doomed: &Doomed, scene: Scene<'_>) -> Result<Option<Remaining>, Abandonment> {
-        let (inventory, settings, now) = (&scene.cluster.inventory, &scene.settings.removal, scene.now.time());
+        let (inventory, settings, now) = (&scene.cluster.inventory, &scene.settings.removal, scene.now.date());
         let is_known = doomed.known_pods.contains(&pod.uid);
         let remains = |required| Ok(Some(Remaining { pod: pod.clone(), required }));
         if pod.deleted.is_some() && !pod.belongs_to_node() {

@@ -21,12 +21,13 @@ pub(super) fn tainted_at(node: &Node, key: &str) -> Option<Timestamp> {
 impl Ground<'_> {
     pub(super) fn is_going(&self, member: &Member) -> bool {
         let marked_at = tainted_at(&member.node, well_known::DELETION_TAINT);
-        !self.is_staying(member) || marked_at.is_some_and(|at| !self.now.reached(at + FOREIGN_DELETION_TIME))
+        !self.is_staying(member) || marked_at.is_some_and(|at| !self.now.reached(self.now.time_of(at) + FOREIGN_DELETION_TIME))
     }
 
     /// A group whose nodes all stay dead could otherwise neither shrink nor grow again.
     fn has_outlasted_outage(&self, node: &Node, group: &Group) -> bool {
-        self.now.reached(node.conditions.changed.max(node.created) + group.spec.options.unready_time.saturating_mul(3))
+        let since = self.now.time_of(node.conditions.changed.max(node.created));
+        self.now.reached(since + group.spec.options.unready_time.saturating_mul(3))
     }
 
     /// The node's utilisation, unless something keeps it whatever that is.
@@ -63,7 +64,7 @@ impl Ground<'_> {
             gpu_label: &self.fleet.gpu_label,
         };
         let pods = snapshot.node(&node.name).map_or(&[][..], |info| info.pods());
-        Utilization::of(node, pods, counted, self.now.time())
+        Utilization::of(node, pods, counted, self.now.date())
             .map_err(|error| Unremovable::new(&node.name, Reason::UnexpectedError).because(error.to_string()))
     }
 }

@@ -36,7 +36,7 @@ impl<'a> Ground<'a> {
         let pods = snapshot.node(node).into_iter().flat_map(|info| info.pods());
         rules.drain(
             pods.filter(|pod| is_resident(pod, node)),
-            &DrainContext { now: self.now.time(), settings, controllers, budgets },
+            &DrainContext { now: self.now.date(), settings, controllers, budgets },
         )
     }
 

@@ -39,7 +39,7 @@ pub(crate) fn select(
     }
     let mut selection = Default::default();
     if !members.is_empty() {
-        selection = processor.select(ground.candidates(members.into_iter(), snapshot, timers), ground.now.time());
+        selection = processor.select(ground.candidates(members.into_iter(), snapshot, timers), ground.now.date());
     }
     staying.extend(selection.unremovable);
 
@@ -106,10 +106,8 @@ fn delay(
     // A replaced node has served its time as a candidate, and a broken group is of no use however long it is kept.
     let is_urgent = removable.replaced || group.broken;
     if !is_urgent && !time.is_zero() && !ground.now.waited(removable.since + time + Duration::from_nanos(1)) {
-        return Some((
-            reason,
-            format!("it has been unneeded since {}, and goes after {}", removable.since, format_duration(time)),
-        ));
+        let since = ground.now.date_of(removable.since);
+        return Some((reason, format!("it has been unneeded since {since}, and goes after {}", format_duration(time))));
     }
     if let Some(pod) = removable.drain.on_completion_pods.first() {
         return Some((Reason::BlockedByOnCompletionPod, format!("pod {} must first run to its end", pod.key())));
@@ -117,7 +115,7 @@ fn delay(
     let cooldown = ground.cooldowns.of_cluster(ground.now).filter(|_| !is_urgent);
     let detail = match (hold, cooldown) {
         (Some(hold), _) => hold.into(),
-        (_, Some(until)) => format!("scale-down is in cooldown until {until}"),
+        (_, Some(until)) => format!("scale-down is in cooldown until {}", ground.now.date_of(until)),
         _ if removable.is_drain() && !allows_drains => "no disruption window is open".into(),
         _ => return None,
     };

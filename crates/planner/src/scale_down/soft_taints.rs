@@ -48,7 +48,7 @@ impl SoftTaints {
             self.0.insert(name.clone(), (since.is_some(), now.time() + RETRY_AFTER));
             let node = name.clone();
             let action = match since {
-                Some(since) => Action::SoftTaint { node, since },
+                Some(since) => Action::SoftTaint { node, since: now.date_of(since) },
                 None => Action::SoftUntaint { node },
             };
             outbox.send(action, now);

@@ -194,7 +194,7 @@ fn shortlist<'a>(
         .zip(&candidates)
         .filter(|(it, node)| ground.is_destination(it) && processor.is_destination(node));
     survey.destinations = open.map(|(member, _)| member.node.name.clone()).collect();
-    let selection = processor.select(candidates, ground.now.time());
+    let selection = processor.select(candidates, ground.now.date());
     survey.unremovable.extend(selection.unremovable);
 
     let outages = Outages::find(fleet, &ground.settings.health);
@@ -243,7 +243,7 @@ fn drain_limit(Ground { settings, .. }: Ground<'_>) -> usize {
 
 /// Now, unless a predecessor has lately left the time in a soft taint.
 fn first_unneeded(member: &Member, Ground { settings, now, .. }: Ground<'_>) -> Timestamp {
-    let inherited = tainted_at(&member.node, well_known::CANDIDATE_TAINT).filter(|_| member.is_new);
+    let inherited = tainted_at(&member.node, well_known::CANDIDATE_TAINT).filter(|_| member.is_new).map(|date| now.time_of(date));
     let recent = inherited.filter(|since| now.time() < *since + settings.scale_down.candidate_ttl);
     recent.map_or(now.time(), |since| since.min(now.time()))
 }

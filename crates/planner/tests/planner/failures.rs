@@ -1,5 +1,5 @@
 use core_types::{Instance, InstanceError, InstanceState, Node, Object, Resources, UnremovableReason, well_known};
-use planner::{Action, ActionError, Halt};
+use planner::{Action, ActionError, Halt, Notice};
 
 use crate::scale_up::prefer;
 use crate::world::{World, minutes, reason, shape};
@@ -190,4 +190,51 @@ fn a_group_that_was_never_read_gets_a_few_tries_and_then_holds_nothing_up() {
         }
         assert_eq!(world.increases().len(), increases);
     }
+}
+
+#[test]
+fn a_jump_of_the_wall_clock_runs_out_no_timer() {
+    let mut world = two_groups();
+    world.add_group("idle", 1, 1);
+    world.scan();
+    world.planner.set_wall_clock(world.now + minutes(60), world.now);
+    let plan = world.run_for(minutes(9));
+    assert_eq!((world.increases(), world.deleted()), (vec![("snug", 2)], vec![]));
+    assert_eq!(plan.at.since(plan.scale_down.unneeded[0].since).as_secs() / 60, 9);
+    assert!(plan.at > world.now + minutes(59));
+
+    world.planner.set_wall_clock(world.now - minutes(60), world.now);
+    world.run_for(minutes(2));
+    assert_eq!(world.deleted(), ["idle-0"]);
+}
+
+#[test]
+fn a_machine_is_deleted_as_unregistered_only_on_the_word_of_the_api_server() {
+    let mut world = two_groups();
+    world.scan();
+    let late = world.group("snug").instances[0].id.clone();
+    world.unwatched_nodes.push(Node::new("late", Resources::default()).renamed(&late));
+    world.run_for(minutes(17));
+    assert!(world.deleted().is_empty() && world.has_told("has joined after all"));
+
+    world.cluster.extend(std::mem::take(&mut world.unwatched_nodes));
+    world.fault = |action| matches!(action, Action::FindNodes { .. }).then(|| ActionError::Failed("down".into()));
+    world.run_for(minutes(2));
+    assert!(world.deleted().is_empty());
+    world.fault = |_| None;
+    world.run_for(minutes(2));
+    assert!(world.deleted().len() == 1 && world.deleted() != [&*late]);
+}
+
+#[test]
+fn a_machine_that_times_out_is_bought_again_for_its_own_pods() {
+    let mut world = World::new(|_| {});
+    world.add_group("snug", 4, 0);
+    world.add_group("roomy", 5, 0);
+    world.add_pending("first", 1, shape(4000));
+    world.run_for(minutes(14));
+    world.add_pending("second", 1, shape(4000));
+    world.run_for(minutes(2));
+    let bought = |notice: &Notice| if let Notice::ScaledUp(it) = notice { Some(it.pods[0].name.clone()) } else { None };
+    assert_eq!(world.notices.iter().filter_map(bought).collect::<Vec<_>>(), ["first-1", "second-3", "first-1"]);
 }

@@ -28,6 +28,8 @@ pub(crate) struct World {
     pub(crate) slow: Vec<Step>,
     /// Pods that the API server has, and the watch has not shown.
     pub(crate) unwatched: Vec<Pod>,
+    /// The same for nodes.
+    pub(crate) unwatched_nodes: Vec<Node>,
     serial: u32,
 }
 
@@ -63,6 +65,7 @@ impl World {
             is_slow: |_| false,
             slow: Vec::new(),
             unwatched: Vec::new(),
+            unwatched_nodes: Vec::new(),
             serial: 0,
         }
     }
@@ -211,6 +214,11 @@ impl World {
             Action::ReadPods { node } => {
                 let all = self.cluster.pods().map(Arc::as_ref).chain(&self.unwatched);
                 return Reply::Pods(all.filter(|pod| pod.node.as_ref() == Some(node)).cloned().collect());
+            }
+            Action::FindNodes { machines } => {
+                let all = self.cluster.nodes().map(Arc::as_ref).chain(&self.unwatched_nodes);
+                let found = all.filter(|node| machines.contains(&node.provider_id));
+                return Reply::Nodes(found.map(|node| node.name.clone()).collect());
             }
             Action::Evict { pod, .. } => {
                 self.cluster.remove(&core_types::ObjectKey { kind: Kind::Pod, name: pod.clone() });

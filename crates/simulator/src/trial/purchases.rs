@@ -54,7 +54,7 @@ impl Purchases {
         let waiting = up.increases.iter().flat_map(|it| &it.pods).chain(up.unhelped.iter().flat_map(|it| &it.pods));
         let open_nodes = world.store.nodes().filter(|node| node.is_ready() && !node.is_marked_for_deletion());
         let now = Rc::new(Situation {
-            at: plan.at,
+            at: world.now,
             waiting: waiting.chain(up.placed.iter().map(|it| &it.pod)).cloned().collect(),
             open_nodes: open_nodes.map(|node| node.name.clone()).collect(),
         });

@@ -26,7 +26,7 @@ pub(super) struct Referee<'a> {
     marked_at: HashMap<Name, Timestamp>,
     /// The uids of the pods that the present process has evicted.
     evicted: HashSet<Name>,
-    /// The latest time that the autoscaler's clock has shown, by which it judges a pod's age.
+    /// The latest time that the autoscaler's wall clock has shown, by which it judges a pod's age.
     its_clock: Timestamp,
 }
 

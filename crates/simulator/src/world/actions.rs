@@ -38,6 +38,10 @@ impl World<'_> {
             Action::ReadPods { node } => {
                 return Ok(Reply::Pods(self.store.pods_on(node).iter().map(|pod| Pod::clone(pod)).collect()));
             }
+            Action::FindNodes { machines } => {
+                let found = self.store.nodes().filter(|node| machines.contains(&node.provider_id));
+                return Ok(Reply::Nodes(found.map(|node| node.name.clone()).collect()));
+            }
             Action::Evict { pod, uid, grace_period } => self.evict(pod, uid, *grace_period)?,
             Action::Nominate { pod, uid, from, to } => {
                 let found = self.store.pod(pod, uid).map(|(pod, _)| pod.clone());

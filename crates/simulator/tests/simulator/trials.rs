@@ -41,6 +41,10 @@ const SOUND: Bug = Bug { settings: |_| {}, cloud: |_| {}, pod: None, action: |_|
 struct Buggy(Planner, Bug);
 
 impl Decider for Buggy {
+    fn set_wall_clock(&mut self, date: Timestamp, now: Timestamp) {
+        self.0.set_wall_clock(date, now);
+    }
+
     fn decide(&mut self, cluster: &mut Cluster, cloud: &Cloud, now: Timestamp) -> Plan {
         if let Some(distort) = self.1.pod {
             let mut pods: Vec<Pod> = cluster.pods().map(|pod| Pod::clone(pod)).collect();
