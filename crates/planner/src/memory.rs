@@ -46,7 +46,9 @@ impl Memory {
         if let Some(deletion) = self.outbox.take_held(id) {
             return match confirm_unregistered(result) {
                 Ok(()) => self.outbox.issue(deletion, now),
-                Err(why) => self.record(Outcome { id: deletion.id, result: Err(ActionError::Refused(why)) }, settings, now),
+                Err(why) => {
+                    self.record(Outcome { id: deletion.id, result: Err(ActionError::Refused(why)) }, settings, now)
+                }
             };
         }
         if let Action::Increase { group, .. } | Action::Decrease { group, .. } | Action::Delete { group, .. } = &action
@@ -100,7 +102,9 @@ impl Memory {
 /// Judges the outcome of [`Action::FindNodes`].
 fn confirm_unregistered(result: Result<Reply, ActionError>) -> Result<(), String> {
     match result {
-        Ok(Reply::Nodes(nodes)) => nodes.first().map_or(Ok(()), |node| Err(format!("node {node} has joined after all"))),
+        Ok(Reply::Nodes(nodes)) => {
+            nodes.first().map_or(Ok(()), |node| Err(format!("node {node} has joined after all")))
+        }
         Ok(_) => Err("the reply held no list of nodes".into()),
         Err(error) => Err(format!("the nodes could not be read: {error}")),
     }

@@ -95,7 +95,8 @@ impl Planner {
             && plan.progress.notices.is_empty()
             && self.memory.is_settled()
         {
-            self.rest = Some(Rest { plan: plan.clone(), since: now.time(), revision: cluster.revision, cloud: cloud.clone() });
+            self.rest =
+                Some(Rest { plan: plan.clone(), since: now.time(), revision: cluster.revision, cloud: cloud.clone() });
         }
         plan
     }

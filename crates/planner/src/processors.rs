@@ -105,6 +105,8 @@ pub struct Processors {
     pub(crate) node_group_sets: Box<dyn NodeGroupSetProcessor>,
     pub(crate) estimator: Box<dyn Estimator>,
     pub(crate) chain: Chain,
+    /// For consolidation, if the chain has the priority expander.
+    pub(crate) priority: Option<Priority>,
     pub(crate) strategy: Box<dyn ScaleUpStrategy>,
     pub(crate) scale_down_nodes: CompositeScaleDownNodeProcessor,
     pub(crate) drainability: DrainabilityRules,
@@ -142,6 +144,7 @@ impl Processors {
             node_group_sets: plugins.node_group_sets.unwrap_or_else(|| Box::new(BalancingNodeGroupSetProcessor)),
             estimator: plugins.estimator.unwrap_or_else(|| Box::new(bin_packing)),
             chain: chain(&settings.scale_up.expanders, expanders)?,
+            priority: Some(Priority::default()).filter(|it| settings.scale_up.expanders.contains(&it.name().into())),
             strategy: plugins
                 .strategy
                 .unwrap_or_else(|| if ends_in_cheapest { Box::new(Cheapest) } else { Box::new(OneGroupAtATime) }),

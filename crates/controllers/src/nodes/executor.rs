@@ -72,7 +72,9 @@ impl Executor {
             }
             Action::SoftUntaint { node } => unless_gone(self.edit(&node, edits::soft_untaint).await)?,
             Action::ReadPods { node } => return self.read_pods(&node).await.map(Reply::Pods).map_err(failure),
-            Action::FindNodes { machines } => return self.find_nodes(&machines).await.map(Reply::Nodes).map_err(failure),
+            Action::FindNodes { machines } => {
+                return self.find_nodes(&machines).await.map(Reply::Nodes).map_err(failure);
+            }
             Action::Evict { pod, uid, grace_period } => {
                 self.evict(&pod, &uid, grace_period).await.map_err(failure)?;
             }

@@ -1,6 +1,8 @@
 //! Replaces nodes with cheaper ones, one move at a time.
 
 mod attempt;
+mod dead_ends;
+mod outlets;
 mod rehearsal;
 mod search;
 
@@ -9,6 +11,7 @@ use std::time::Duration;
 
 use attempt::Attempt;
 use core_types::{Name, Timestamp};
+use dead_ends::DeadEnds;
 pub(crate) use search::{Move, Search};
 use serde::{Deserialize, Serialize};
 
@@ -27,13 +30,15 @@ const LONGEST_BACKOFF: Duration = Duration::from_hours(24);
 struct Standing {
     /// Since when it has been part of some move that saves enough.
     candidate_since: Option<Timestamp>,
-    /// When it was last part of a move that was worked out in full.
+    /// When it last had its turn.
     tried_at: Timestamp,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Consolidation {
     standings: BTreeMap<Name, Standing>,
+    #[serde(skip)]
+    dead_ends: DeadEnds,
     next_search: Timestamp,
     attempt: Option<Attempt>,
     /// The latest failure, and the pause after it.
@@ -110,7 +115,7 @@ impl Consolidation {
         let interval = if search.survey.in_use.len() > search::POOL { SHORT_SEARCH_INTERVAL } else { SEARCH_INTERVAL };
         self.next_search = now.time() + interval.min(settings.groups.unneeded_time);
         now.reached(self.next_search);
-        let moves = search.run(&mut self.standings);
+        let moves = search.run(&mut self.standings, &mut self.dead_ends);
         let is_ripe = |found: &Move| {
             found.sources.iter().all(|(node, unneeded_time)| {
                 let since = self.standings.get(node).and_then(|standing| standing.candidate_since);

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use core_types::{Name, Pod, PodGroup, Price, Resources};
+use core_types::{Name, Pod, PodGroup, Price};
+use estimator::Mix;
+use hashbrown::HashSet;
 use itertools::Itertools;
 use price_expander::is_spot;
 use scale_down_processors::{BudgetLedger, DrainabilityRules};
@@ -12,13 +14,15 @@ use scheduling::{Placer, Snapshot};
 
 use super::Standing;
 use super::attempt::Planned;
+use super::dead_ends::{DeadEnds, Premises};
+use super::outlets::{Least, Outlets, Purchase, Tier};
 use super::rehearsal::scheduler_finds_room;
+use crate::Replacement;
 use crate::fleet::NodeState;
 use crate::pending::{in_placing_order, place_all};
 use crate::scale_down::{Eligible, Floors, Ground, Survey, leavers, vacate};
-use crate::scale_up::{Offer, Shelf, Stall};
+use crate::scale_up::{Offer, Stall};
 use crate::totals::Totals;
-use crate::{Basket, Replacement};
 
 /// How many nodes one search makes sets of.
 pub(super) const POOL: usize = 48;
@@ -45,7 +49,11 @@ pub(crate) struct Search<'s, 'a> {
     pub(crate) rules: &'s DrainabilityRules,
     pub(crate) floors: Floors<'a>,
     pub(crate) stalls: &'s [Stall],
+    /// Of each group.
+    pub(crate) tiers: Vec<Tier>,
     pub(crate) totals: Totals<'s>,
+    /// Of the cluster.
+    pub(crate) revision: u64,
 }
 
 /// A node that may be drained and has a price.
@@ -53,15 +61,11 @@ pub(crate) struct Search<'s, 'a> {
 struct Source<'s, 'a> {
     node: &'s Eligible<'a>,
     price: Price,
+    tier: Tier,
+    is_spot: bool,
     /// What it costs beyond the least that its pods could, for each eviction.
     waste: f64,
     standing: Standing,
-}
-
-/// Where pods may go: anywhere, or only to nodes that are not spot.
-struct Outlets {
-    shelf: Shelf,
-    placer: Placer,
 }
 
 /// A set of nodes emptied, with as many of its pods as fit put on the nodes that stay.
@@ -75,35 +79,41 @@ fn price_of(set: &[Source<'_, '_>]) -> Price {
     set.iter().map(|source| source.price).sum()
 }
 
+fn names(set: &[Source<'_, '_>]) -> Vec<Name> {
+    set.iter().map(Source::name).sorted().cloned().collect()
+}
+
 impl Source<'_, '_> {
     fn name(&self) -> &Name {
         &self.node.member.node.name
-    }
-
-    fn is_spot(&self) -> bool {
-        is_spot(&self.node.member.node) || self.node.group.is_spot()
     }
 }
 
 impl<'s, 'a> Search<'s, 'a> {
     /// The moves found, the one that saves most for each eviction first. Brings `standings` up to date.
-    pub(super) fn run(mut self, standings: &mut BTreeMap<Name, Standing>) -> Vec<Move> {
+    pub(super) fn run(mut self, standings: &mut BTreeMap<Name, Standing>, dead_ends: &mut DeadEnds) -> Vec<Move> {
         let mut ledger = self.ground.ledger();
         for removable in &self.survey.removable {
             self.floors.take(&removable.node);
             removable.drain.pods_to_move.iter().for_each(|pod| ledger.charge(pod));
         }
         let mut outlets = [false, true].map(|spot| self.outlets(spot));
-        let sources = self.sources(&ledger, &outlets[1].shelf, standings);
+        let sources = self.sources(&ledger, &outlets[1].least, standings);
+        dead_ends.suppose(self.premises(&sources));
         let unchosen =
             |source: &Source<'_, '_>| (source.name().clone(), Standing { candidate_since: None, ..source.standing });
         *standings = sources.iter().map(unchosen).collect();
 
         let consolidation = &self.ground.settings.consolidation;
-        let outlet_of = |set: &[Source<'_, '_>]| usize::from(consolidation.to_spot || set.iter().all(Source::is_spot));
-        let mut promising = Vec::new();
-        for set in sets(sources) {
-            promising.extend(self.promise(&set, &ledger, &mut outlets[outlet_of(&set)]).map(|promise| (promise, set)));
+        let outlet_of = |set: &[Source<'_, '_>]| usize::from(consolidation.to_spot || set.iter().all(|it| it.is_spot));
+        let (pool, mut promising) = (pool(sources), Vec::new());
+        for (names, set) in sets(&pool) {
+            if !dead_ends.contains(&names) {
+                match self.promise(&set, &ledger, &mut outlets[outlet_of(&set)]) {
+                    Some(promise) => promising.push((promise, set)),
+                    None => dead_ends.add(names),
+                }
+            }
         }
         // Candidates are tried again, or their time would never be up. Then come those not tried for longest.
         let turn = |set: &[Source<'_, '_>]| {
@@ -111,58 +121,78 @@ impl<'s, 'a> Search<'s, 'a> {
             (!is_candidate).then(|| set.iter().map(|source| source.standing.tried_at).min())
         };
         promising.sort_by(|(a, first), (b, second)| turn(first).cmp(&turn(second)).then(b.total_cmp(a)));
+        let postponed = promising.split_off(FULL_TRIALS.min(promising.len()));
         let (mut moves, now) = (Vec::new(), self.ground.now.time());
-        for (position, (_, set)) in promising.iter().enumerate().take(FULL_TRIALS) {
-            let found = self.work_out(set, &ledger, &mut outlets[outlet_of(set)], position);
+        for (_, set) in &promising {
+            let Some(found) = self.work_out(set, &ledger, &mut outlets[outlet_of(set)]) else {
+                dead_ends.add(names(set));
+                continue;
+            };
             for source in set {
-                let standing = standings.entry(source.name().clone()).or_default();
-                standing.tried_at = now;
-                if found.is_some() {
-                    standing.candidate_since = source.standing.candidate_since.or(Some(now));
-                }
+                let since = source.standing.candidate_since.or(Some(now));
+                standings.entry(source.name().clone()).or_default().candidate_since = since;
             }
-            moves.extend(found);
+            moves.push(found);
+        }
+        // Nodes that promise nothing have had their turn too, or they would keep all others out of the pool.
+        let waiting: HashSet<&Name> = postponed.iter().flat_map(|(_, set)| set).map(Source::name).collect();
+        let hopeless = pool.iter().filter(|source| !waiting.contains(source.name()));
+        for source in promising.iter().flat_map(|(_, set)| set).chain(hopeless) {
+            standings.entry(source.name().clone()).or_default().tried_at = now;
         }
         let gain = |found: &Move| found.replacement.saving() / found.replacement.evictions.max(1) as f64;
         moves.sort_by(|a, b| gain(b).total_cmp(&gain(a)));
         moves
     }
 
+    /// What the group at `position` can be relied on to sell.
+    fn offer(&self, position: usize) -> Option<Offer<'s>> {
+        let (stall, group) = (&self.stalls[position], &self.ground.fleet.groups[position]);
+        let is_dependable = group.failed_at.is_none() && !group.spec.options.zero_or_max;
+        let room = stall.room(&self.totals).ok().filter(|_| is_dependable && stall.group.price.is_some())?;
+        Some(Offer { group: &stall.group, template: stall.template.as_ref()?, room })
+    }
+
     fn outlets(&self, spot_too: bool) -> Outlets {
         let fleet = self.ground.fleet;
-        let offer = |(stall, group): (&'s Stall, &crate::fleet::Group)| {
-            let is_dependable = group.failed_at.is_none() && !group.spec.options.zero_or_max;
-            let room = stall.room(&self.totals).ok().filter(|_| is_dependable && (spot_too || !group.is_spot()))?;
-            stall.group.price.and(Some(Offer { group: &stall.group, template: stall.template.as_ref()?, room }))
+        let is_barred: Vec<bool> = fleet.groups.iter().map(|group| !spot_too && group.is_spot()).collect();
+        let open = (0..self.stalls.len()).filter(|position| !is_barred[*position]);
+        let offers = open.filter_map(|position| Some((self.tiers[position], self.offer(position)?))).collect();
+        let forbidden = (fleet.members.iter())
+            .filter(|it| !spot_too && (it.group.is_some_and(|group| is_barred[group]) || is_spot(&it.node)))
+            .map(|member| member.node.name.clone());
+        Outlets::new(offers, &self.totals, (self.snapshot, &self.survey.destinations), forbidden.collect())
+    }
+
+    fn premises(&self, sources: &[Source<'_, '_>]) -> Premises {
+        let group = |(position, stall): (usize, &Stall)| {
+            (stall.group.clone(), self.offer(position).map(|offer| offer.template.clone()))
         };
-        let is_steady = |name: &Name| {
-            fleet
-                .member(name)
-                .is_some_and(|it| !is_spot(&it.node) && fleet.group_of(it).is_none_or(|group| !group.is_spot()))
-        };
-        let destinations = self.survey.destinations.iter().filter(|name| spot_too || is_steady(name));
-        Outlets {
-            shelf: Shelf::new(self.stalls.iter().zip(&fleet.groups).filter_map(offer), &self.totals),
-            placer: Placer::new(self.snapshot, destinations.cloned()),
+        Premises {
+            revision: self.revision,
+            sources: names(sources),
+            destinations: self.survey.destinations.clone(),
+            groups: self.stalls.iter().enumerate().map(group).collect(),
         }
     }
 
     fn sources(
         &self,
         ledger: &BudgetLedger<'_>,
-        shelf: &Shelf,
+        least: &Least,
         standings: &BTreeMap<Name, Standing>,
     ) -> Vec<Source<'s, 'a>> {
-        let least = Least::new(shelf);
+        let spot_groups: Vec<bool> = self.ground.fleet.groups.iter().map(|group| group.is_spot()).collect();
         let source = |node: &'s Eligible<'a>| {
-            let (name, spec) = (&node.member.node.name, &node.group.spec);
+            let (name, spec, group) = (&node.member.node.name, &node.group.spec, node.member.group?);
             let price = spec.price.filter(|_| node.member.state == NodeState::Ready && !spec.options.zero_or_max)?;
             self.floors.allow(node).ok()?;
             let drain = self.ground.drain(self.rules, ledger, self.snapshot, name).ok()?;
             let waste = (price.hourly() - least.share(&drain.pods_to_move).min(price.hourly()))
                 / drain.pods_to_move.len().max(1) as f64;
+            let (tier, is_spot) = (self.tiers[group], spot_groups[group] || is_spot(&node.member.node));
             let standing = standings.get(name).copied().unwrap_or_default();
-            drain.on_completion_pods.is_empty().then_some(Source { node, price, waste, standing })
+            drain.on_completion_pods.is_empty().then_some(Source { node, price, tier, is_spot, waste, standing })
         };
         self.survey.in_use.iter().filter_map(source).collect()
     }
@@ -196,46 +226,36 @@ impl<'s, 'a> Search<'s, 'a> {
         let mut fork = self.snapshot.fork();
         let mut clearance = Self::clear((self.ground, self.rules, &self.floors), &mut fork, set, ledger)?;
         clearance.rehouse(&mut fork, &mut outlets.placer);
-        let saving = price_of(set).hourly() - Least::new(&outlets.shelf).purchase(&clearance.homeless);
+        let saving = price_of(set).hourly() - outlets.least.purchase(&clearance.homeless);
         is_enough(saving, set, self.ground).then(|| saving / clearance.evicted.len().max(1) as f64)
     }
 
-    fn work_out(
-        &mut self,
-        set: &[Source<'_, 'a>],
-        ledger: &BudgetLedger<'_>,
-        outlets: &mut Outlets,
-        seed: usize,
-    ) -> Option<Move> {
+    fn work_out(&mut self, set: &[Source<'_, 'a>], ledger: &BudgetLedger<'_>, outlets: &mut Outlets) -> Option<Move> {
         let mut fork = self.snapshot.fork();
         let mut clearance = Self::clear((self.ground, self.rules, &self.floors), &mut fork, set, ledger)?;
-        let moving = clearance.homeless.clone();
-        let mix = {
-            let mut rehoused = fork.fork();
-            clearance.rehouse(&mut rehoused, &mut outlets.placer);
-            outlets.shelf.mix(&mut rehoused, &clearance.homeless, false)
-        };
-        let cost = if mix.purchases.is_empty() { Price::default() } else { mix.price? };
-        if !mix.unplaced.is_empty() || !is_enough(price_of(set).hourly() - cost.hourly(), set, self.ground) {
+        let (moving, price) = (clearance.homeless.clone(), price_of(set));
+        let mut rehoused = fork.fork();
+        clearance.rehouse(&mut rehoused, &mut outlets.placer);
+        let mut purchase = Purchase::nothing();
+        if !clearance.homeless.is_empty() {
+            let pays = |mix: &Mix| {
+                mix.unplaced.is_empty()
+                    && is_enough(price.hourly() - mix.price.unwrap_or_default().hourly(), set, self.ground)
+            };
+            // Pods never leave a group for one that the operator likes less.
+            let lowest = set.iter().filter_map(|source| source.tier).max();
+            // Allowing for the scheduler takes far longer, and never makes a mix cheaper.
+            let (shelf, _) = outlets.tightest(&mut rehoused, &clearance.homeless, lowest).filter(|(_, it)| pays(it))?;
+            purchase = Purchase::of(shelf, &Some(shelf.mix(&mut rehoused, &clearance.homeless, false)).filter(pays)?);
+        }
+        drop(rehoused);
+        let Purchase { basket: with, runner_up, templates, nodes: new_nodes } = purchase;
+        if !scheduler_finds_room(&mut fork, &templates, &moving, &outlets.forbidden) {
             return None;
         }
-        let templates =
-            mix.purchases.iter().flat_map(|it| it.nodes.iter().map(|_| &*outlets.shelf.offers[it.offer].template));
-        if !scheduler_finds_room(&mut fork, templates, &moving, seed as u64) {
-            return None;
-        }
-        let uids = |pods: &[PodGroup]| pods.iter().flat_map(|group| group.iter()).map(|pod| pod.uid.clone()).collect();
-        let new_nodes: Vec<Planned> = outlets.shelf.nodes(&mix).map(|node| (node.group, uids(&node.pods))).collect();
-        let counts =
-            new_nodes.iter().map(|(group, _)| group.clone()).counts().into_iter().map(|(group, n)| (group, n as u32));
-        let with = Basket {
-            nodes: counts.collect(),
-            pods: new_nodes.iter().map(|(_, pods)| pods.len()).sum(),
-            price: Some(cost),
-        };
-        let nodes = set.iter().map(|source| source.name().clone()).collect();
+        let (nodes, evictions) = (set.iter().map(|source| source.name().clone()).collect(), clearance.evicted.len());
         Some(Move {
-            replacement: Replacement { nodes, price: price_of(set), with, evictions: clearance.evicted.len() },
+            replacement: Replacement { nodes, price, with, runner_up, evictions },
             sources: set.iter().map(|it| (it.name().clone(), it.node.group.spec.options.unneeded_time)).collect(),
             new_nodes,
             rooms: clearance.rooms,
@@ -256,46 +276,20 @@ fn is_enough(saving: f64, set: &[Source<'_, '_>], ground: Ground<'_>) -> bool {
     saving > 1e-9 && saving + 1e-9 >= price_of(set).hourly() * ground.settings.consolidation.min_savings
 }
 
-/// The sets worth a look: runs of the most wasteful nodes, and runs within each group.
-fn sets<'s, 'a>(mut pool: Vec<Source<'s, 'a>>) -> Vec<Vec<Source<'s, 'a>>> {
+/// The nodes whose turn it is, the most wasteful first.
+fn pool<'s, 'a>(mut sources: Vec<Source<'s, 'a>>) -> Vec<Source<'s, 'a>> {
     let turn = |source: &Source<'_, '_>| source.standing.candidate_since.is_none().then_some(source.standing.tried_at);
-    pool.sort_by(|a, b| turn(a).cmp(&turn(b)).then(b.waste.total_cmp(&a.waste)));
-    pool.truncate(POOL);
-    pool.sort_by(|a, b| b.waste.total_cmp(&a.waste));
-    let mut by_group = pool.clone();
-    by_group.sort_by_key(|source| &source.node.group.spec.id);
-    let runs = by_group.chunk_by(|a, b| a.node.group.spec.id == b.node.group.spec.id).chain([&pool[..]]);
+    sources.sort_by(|a, b| turn(a).cmp(&turn(b)).then(b.waste.total_cmp(&a.waste)));
+    sources.truncate(POOL);
+    sources.sort_by(|a, b| b.waste.total_cmp(&a.waste).then(a.name().cmp(b.name())));
+    sources
+}
+
+/// The sets worth a look, each with its names: runs of the most wasteful nodes, and runs within each group.
+fn sets<'s, 'a>(pool: &[Source<'s, 'a>]) -> Vec<(Vec<Name>, Vec<Source<'s, 'a>>)> {
+    let mut by_group = pool.to_vec();
+    by_group.sort_by_key(|source| source.node.member.group);
+    let runs = by_group.chunk_by(|a, b| a.node.member.group == b.node.member.group).chain([pool]);
     let sets = runs.flat_map(|run| SET_SIZES.into_iter().flat_map(|size| run.chunks(size)));
-    sets.unique_by(|set| set.iter().map(|source| source.name()).sorted().collect_vec()).map(<[_]>::to_vec).collect()
-}
-
-/// Lower bounds on what room for pods costs.
-struct Least {
-    /// The lowest price of a millicore, and of a byte.
-    rates: [f64; 2],
-    node: f64,
-}
-
-impl Least {
-    fn new(shelf: &Shelf) -> Self {
-        let mut least = Self { rates: [f64::MAX; 2], node: f64::MAX };
-        for offer in &shelf.offers {
-            let (price, free) = (offer.price.unwrap_or_default().hourly(), offer.template.free());
-            let rate = |index: usize, amount: i64| least.rates[index].min(price / amount.max(1) as f64);
-            least = Self { rates: [rate(0, free.cpu), rate(1, free.memory)], node: least.node.min(price) };
-        }
-        least
-    }
-
-    /// As a part of nodes that are perfectly full.
-    fn share<'p>(&self, pods: impl IntoIterator<Item = &'p Arc<Pod>>) -> f64 {
-        let mut total = Resources::default();
-        pods.into_iter().for_each(|pod| total += &pod.shape.requests);
-        (total.cpu as f64 * self.rates[0]).max(total.memory as f64 * self.rates[1])
-    }
-
-    /// As whole nodes of their own.
-    fn purchase(&self, pods: &[PodGroup]) -> f64 {
-        if pods.is_empty() { 0.0 } else { self.share(pods.iter().flat_map(|group| group.iter())).max(self.node) }
-    }
+    sets.map(|set| (names(set), set.to_vec())).unique_by(|(names, _)| names.clone()).collect()
 }

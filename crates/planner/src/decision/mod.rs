@@ -94,7 +94,8 @@ impl<'a> Decision<'a> {
             Some(halt) => self.keep_all(fleet, &halt.to_string()),
             None if !self.settings.scale_down.enabled => self.keep_all(fleet, "scale-down is disabled"),
             None => {
-                let (status, chosen) = self.scale_down(&mut snapshot, inventory, (fleet, stalls), &busy);
+                let (status, chosen) =
+                    self.scale_down(&mut snapshot, (inventory, cluster.revision), (fleet, stalls), &busy);
                 plan.scale_up.increases.extend(chosen.into_iter().flat_map(|chosen| self.replace(chosen)));
                 status
             }

@@ -35,7 +35,7 @@ impl Decision<'_> {
     pub(super) fn scale_down(
         &mut self,
         snapshot: &mut Snapshot,
-        inventory: &Inventory,
+        (inventory, revision): (&Inventory, u64),
         (fleet, stalls): (&Fleet, &[Stall]),
         busy: &HashSet<Name>,
     ) -> (ScaleDownStatus, Option<Move>) {
@@ -61,11 +61,25 @@ impl Decision<'_> {
         let is_calm = hold.is_none() && !is_growing && fleet.groups.iter().all(|group| group.status.upcoming == 0);
         let mut chosen = None;
         if settings.consolidation.enabled && is_calm && removals.is_idle() && consolidation.is_due(now) {
+            let priority = &mut self.processors.priority;
+            let tier = |stall: &Stall| priority.as_mut()?.of(&stall.group.id, &inventory.config_maps);
+            let tiers = stalls.iter().map(tier).collect();
             let nodes = fleet.members.iter().map(|member| &*member.node);
             let totals = Totals::of(nodes, &settings.limits, &*self.processors.custom_resources, &fleet.gpu_label);
             let (rules, floors) = (&self.processors.drainability, Floors::new(ground, self.processors));
-            let search = Search { snapshot: &mut shrunk, ground, survey: &survey, rules, floors, stalls, totals };
-            chosen = consolidation.search(search, cooldowns.of_cluster(now).is_none() && settings.allows_drains(now));
+            let search = Search {
+                snapshot: &mut shrunk,
+                ground,
+                survey: &survey,
+                rules,
+                floors,
+                stalls,
+                tiers,
+                totals,
+                revision,
+            };
+            let may_drain = settings.scale_down.max_drain_parallelism > 0 && settings.allows_drains(now);
+            chosen = consolidation.search(search, may_drain && cooldowns.of_cluster(now).is_none());
         }
         drop(shrunk);
 

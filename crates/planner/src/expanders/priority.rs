@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use core_types::{Expander, ExpanderContext, ExpansionOption, Name, Warning};
+use core_types::{ConfigMap, Expander, ExpanderContext, ExpansionOption, Name, Warning};
 use regex::Regex;
 use serde_saphyr::DuplicateKeyPolicy;
 
@@ -25,6 +26,11 @@ impl Priority {
         self.parsed.take_if(|(seen, _)| seen != text);
         let (_, tiers) = self.parsed.get_or_insert_with(|| (text.clone(), Tiers::parse(text)));
         tiers.as_ref().map_err(String::clone)
+    }
+
+    /// The priority that a valid ConfigMap among `config_maps` gives the group.
+    pub(crate) fn of(&mut self, group: &str, config_maps: &BTreeMap<Name, Arc<ConfigMap>>) -> Option<i64> {
+        self.tiers(config_maps.get(Self::CONFIG_MAP)?.data.get(KEY)).ok()?.priority_of(group)
     }
 }
 
@@ -93,9 +99,7 @@ impl Tiers {
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Arc;
-
-    use core_types::{ConfigMap, NamespacedName};
+    use core_types::NamespacedName;
 
     use super::super::tests::{groups, option};
     use super::*;

@@ -39,6 +39,10 @@ impl Backoff {
             ScaleUpFailure::Machines(error) => error.message.to_string(),
             failure => failure.to_string(),
         };
-        (!now.reached(until)).then(|| BackoffStatus { until: now.date_of(until), code: self.failure.code().into(), message: message() })
+        (!now.reached(until)).then(|| BackoffStatus {
+            until: now.date_of(until),
+            code: self.failure.code().into(),
+            message: message(),
+        })
     }
 }

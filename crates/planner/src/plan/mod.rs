@@ -33,7 +33,7 @@ pub struct Plan {
 
 impl Plan {
     /// Whether it adds nodes or starts removing some, after which another decision may get further.
-    pub fn is_productive(&self) -> bool {
+    pub(crate) fn is_productive(&self) -> bool {
         !self.scale_up.increases.is_empty() || !self.scale_down.started.is_empty()
     }
 }

@@ -87,6 +87,8 @@ pub struct Replacement {
     pub price: Price,
     /// The nodes that come first; none if the pods fit what is left.
     pub with: Basket,
+    /// The cheapest other way to hold the same pods with a single group.
+    pub runner_up: Option<Basket>,
     /// How many pods are evicted.
     pub evictions: usize,
 }
@@ -100,8 +102,9 @@ impl Replacement {
 
 impl fmt::Display for Replacement {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { nodes, price, with, evictions } = self;
+        let Self { nodes, price, with, runner_up, evictions } = self;
         let (nodes, saving) = (nodes.iter().format(", "), self.saving());
-        write!(f, "{nodes} at {price} with {with}, saving {saving:.4}/h for {evictions} evictions")
+        write!(f, "{nodes} at {price} with {with}, saving {saving:.4}/h for {evictions} evictions")?;
+        runner_up.iter().try_for_each(|other| write!(f, "; next best: {other}"))
     }
 }

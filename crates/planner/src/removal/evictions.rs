@@ -122,7 +122,8 @@ impl Evictions {
         for (uid, victim) in self.victims.iter().filter(|(_, victim)| victim.required) {
             let pod = cluster.pod(&victim.pod).filter(|pod| pod.uid == *uid);
             all_gone &= pod.is_none_or(|pod| {
-                !has_kubelet(pod, cluster) && pod.long_terminating_from().is_some_and(|from| now.reached(now.time_of(from)))
+                !has_kubelet(pod, cluster)
+                    && pod.long_terminating_from().is_some_and(|from| now.reached(now.time_of(from)))
             });
             match &victim.progress {
                 Progress::Refused { at, error }

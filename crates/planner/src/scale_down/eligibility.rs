@@ -21,7 +21,8 @@ pub(super) fn tainted_at(node: &Node, key: &str) -> Option<Timestamp> {
 impl Ground<'_> {
     pub(super) fn is_going(&self, member: &Member) -> bool {
         let marked_at = tainted_at(&member.node, well_known::DELETION_TAINT);
-        !self.is_staying(member) || marked_at.is_some_and(|at| !self.now.reached(self.now.time_of(at) + FOREIGN_DELETION_TIME))
+        !self.is_staying(member)
+            || marked_at.is_some_and(|at| !self.now.reached(self.now.time_of(at) + FOREIGN_DELETION_TIME))
     }
 
     /// A group whose nodes all stay dead could otherwise neither shrink nor grow again.

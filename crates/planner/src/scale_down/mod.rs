@@ -93,7 +93,9 @@ impl<'a> Ground<'a> {
                 unneeded_since: timers.unneeded_since.get(&member.node.name).map(|since| self.now.date_of(*since)),
                 group,
                 group_nodes: member.group.map_or(0, |position| group_nodes[position]),
-                group_cooldown_until: group.and_then(|group| self.cooldowns.of_group(&group.id, self.now)).map(|until| self.now.date_of(until)),
+                group_cooldown_until: group
+                    .and_then(|group| self.cooldowns.of_group(&group.id, self.now))
+                    .map(|until| self.now.date_of(until)),
             }
         };
         members.map(candidate).collect()

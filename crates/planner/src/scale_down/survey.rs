@@ -243,7 +243,8 @@ fn drain_limit(Ground { settings, .. }: Ground<'_>) -> usize {
 
 /// Now, unless a predecessor has lately left the time in a soft taint.
 fn first_unneeded(member: &Member, Ground { settings, now, .. }: Ground<'_>) -> Timestamp {
-    let inherited = tainted_at(&member.node, well_known::CANDIDATE_TAINT).filter(|_| member.is_new).map(|date| now.time_of(date));
+    let inherited =
+        tainted_at(&member.node, well_known::CANDIDATE_TAINT).filter(|_| member.is_new).map(|date| now.time_of(date));
     let recent = inherited.filter(|since| now.time() < *since + settings.scale_down.candidate_ttl);
     recent.map_or(now.time(), |since| since.min(now.time()))
 }

@@ -1,6 +1,7 @@
-use core_types::{Eviction, PodShape, Price, SafeToEvict};
+use core_types::{Eviction, PodShape, Price, SafeToEvict, Taint, TaintEffect};
 use planner::Settings;
 
+use crate::scale_up::prefer;
 use crate::world::{World, minutes, shape};
 
 fn oversized(adjust: impl FnOnce(&mut Settings)) -> World {
@@ -81,4 +82,60 @@ fn it_takes_real_prices_a_real_saving_and_leave_to_use_spot_nodes() {
     assert_eq!(increases(false, |world| world.group("small").price = Price::per_hour(1.5)), 0);
     assert_eq!(increases(false, |world| world.group("large").min = 1), 0);
     assert_eq!((increases(false, spot), increases(true, spot)), (0, 1));
+}
+
+#[test]
+fn new_nodes_come_from_the_highest_tier_that_can_hold_the_pods_and_never_from_a_lower_one() {
+    let bought = |priorities: &str| {
+        let mut world = oversized(|settings| settings.scale_up.expanders = vec!["priority".into(), "cheapest".into()]);
+        world.group("large").max = 1;
+        world.add_group("medium", 8, 0);
+        world.add_group("tiny", 1, 0).max = 1;
+        prefer(&mut world, priorities);
+        world.run_for(minutes(12));
+        world.increases().into_iter().map(|(group, _)| group.to_owned()).collect::<Vec<_>>()
+    };
+    assert_eq!(bought("{10: [large, small], 50: [medium], 90: [tiny]}"), ["medium"]);
+    assert_eq!(bought("{10: [large, small, medium]}"), ["small"]);
+    assert_eq!(bought("{10: [small, medium], 50: [large]}"), [""; 0]);
+}
+
+#[test]
+fn pods_are_not_evicted_for_the_scheduler_to_put_them_on_spot_nodes() {
+    let increases = |to_spot| {
+        let mut world = oversized(|settings| {
+            (settings.consolidation.to_spot, settings.groups.utilization_threshold) = (to_spot, 0.0);
+        });
+        world.add_group("spare", 64, 1).min = 1;
+        world.edit_node("spare-0", |node| node.labels.set("karpenter.sh/capacity-type", "spot"));
+        world.run_for(minutes(12));
+        world.has_told("replacing large-0")
+    };
+    assert_eq!((increases(false), increases(true)), (false, true));
+}
+
+#[test]
+fn nodes_that_cannot_be_replaced_do_not_hide_those_that_can() {
+    let mut world = oversized(|_| {});
+    world.add_group("special", 64, 60).max = 60;
+    for number in 0..60 {
+        let node = format!("special-{number}");
+        world.edit_node(&node, |node| node.taints.push(Taint::new("special", "", TaintEffect::NoSchedule)));
+        let node_selector = [("group", "special")].into();
+        world.add_running("bound", &node, PodShape { node_selector, ..shape(100) });
+    }
+    world.group("small").max = 1;
+    world.run_for(minutes(40));
+    assert!(world.has_told("replacing large-0"));
+}
+
+#[test]
+fn a_quiet_cluster_is_searched_again_when_a_price_falls_and_the_runner_up_is_told() {
+    let mut world = oversized(|_| {});
+    world.add_group("medium", 8, 0).price = Price::per_hour(1.55);
+    world.group("small").price = Price::per_hour(1.5);
+    world.run_for(minutes(30));
+    world.group("small").price = Price::per_hour(0.2);
+    world.run_for(minutes(16));
+    assert!(world.has_told("for 3 evictions; next best: 1 of medium at 1.5500/h"));
 }
