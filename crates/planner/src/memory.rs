@@ -51,6 +51,9 @@ impl Memory {
                 }
             };
         }
+        if matches!(action, Action::Increase { .. }) && result.is_err() {
+            self.promises.doubt(id);
+        }
         if let Action::Increase { group, .. } | Action::Decrease { group, .. } | Action::Delete { group, .. } = &action
             && let Some(ledger) = self.registry.groups.get_mut(group)
             && let Some(increase) =

@@ -37,6 +37,12 @@ impl<'a> Totals<'a> {
         totals
     }
 
+    /// With so many more of each node.
+    pub(crate) fn with<'n>(mut self, nodes: impl Iterator<Item = (&'n Node, u32)>) -> Self {
+        nodes.for_each(|(node, count)| self.add(node, count.into()));
+        self
+    }
+
     /// Adds so many like nodes; a negative count subtracts.
     pub(crate) fn add(&mut self, node: &Node, count: i64) {
         self.nodes += count;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use core_types::{GroupOptions, Name, Node, Phase, Pod, Timestamp};
+use core_types::{GroupOptions, Name, Node, Phase, Pod, Resources, Timestamp};
 use serde::{Deserialize, Serialize};
 
 /// What counts towards a node's utilisation.
@@ -45,7 +45,6 @@ impl Utilization {
         now: Timestamp,
     ) -> Result<Self, UtilizationError> {
         let gpus = node.allocatable_gpus();
-        let allocatable = [node.allocatable.cpu, node.allocatable.memory, gpus.map_or(0, |(_, count)| count)];
         let (mut counted, mut ignored) = ([0_i64; 3], [0_i64; 3]);
         for pod in pods.into_iter().filter(|pod| pod.phase != Phase::Finished) {
             let shape = &pod.shape;
@@ -57,15 +56,24 @@ impl Utilization {
             } else {
                 &mut counted
             };
-            let requests = &shape.requests;
-            let amounts = [requests.cpu, requests.memory, gpus.map_or(0, |(name, _)| requests.get(name))];
-            for (sum, amount) in sums.iter_mut().zip(amounts) {
+            for (sum, amount) in sums.iter_mut().zip(amounts(&shape.requests, gpus)) {
                 *sum = sum.saturating_add(amount);
             }
         }
+        Self::of_sums(node, counted, ignored, settings.gpu_label)
+    }
+
+    /// The same where every pod counts, from the sum of their requests.
+    pub fn of_requests(node: &Node, requests: &Resources, gpu_label: &str) -> Result<Self, UtilizationError> {
+        Self::of_sums(node, amounts(requests, node.allocatable_gpus()), [0; 3], gpu_label)
+    }
+
+    fn of_sums(node: &Node, counted: [i64; 3], ignored: [i64; 3], gpu_label: &str) -> Result<Self, UtilizationError> {
+        let gpus = node.allocatable_gpus();
+        let allocatable = amounts(&node.allocatable, gpus);
         let [cpu, memory, gpu] = std::array::from_fn(|i| share(counted[i], allocatable[i].saturating_sub(ignored[i])));
 
-        if gpus.is_some() || node.labels.contains(settings.gpu_label) {
+        if gpus.is_some() || node.labels.contains(gpu_label) {
             let resource = gpus.map_or("gpu", |(name, _)| name).into();
             return Ok(Self { cpu, memory, gpu: Some(gpu), resource, value: gpu });
         }
@@ -88,6 +96,11 @@ impl Utilization {
     pub fn is_low(&self, options: &GroupOptions) -> bool {
         self.value <= self.threshold(options)
     }
+}
+
+/// Of CPU, memory and the node's kind of GPU.
+fn amounts(resources: &Resources, gpus: Option<(&str, i64)>) -> [i64; 3] {
+    [resources.cpu, resources.memory, gpus.map_or(0, |(name, _)| resources.get(name))]
 }
 
 /// Where ignored pods leave no room, any other request fills the node.

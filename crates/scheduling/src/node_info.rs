@@ -15,11 +15,12 @@ pub struct NodeInfo {
     pub(crate) node: Arc<Node>,
     pods: Vec<Arc<Pod>>,
     pub(crate) load: Load,
+    terminating: u32,
 }
 
 impl NodeInfo {
     pub(crate) fn new(node: Arc<Node>) -> Self {
-        Self { node, pods: Vec::new(), load: Load::default() }
+        Self { node, pods: Vec::new(), load: Load::default(), terminating: 0 }
     }
 
     /// The node.
@@ -37,6 +38,11 @@ impl NodeInfo {
         &self.load.requested
     }
 
+    /// Whether any of them is being deleted.
+    pub fn has_terminating_pods(&self) -> bool {
+        self.terminating > 0
+    }
+
     /// What is left, which is negative where the node is overcommitted.
     pub fn free(&self) -> Resources {
         let mut free = self.node.allocatable.clone();
@@ -49,6 +55,7 @@ impl NodeInfo {
             (&pod.name, pod.namespace(), &pod.uid)
         }
         self.load.add(&pod.shape, 1);
+        self.terminating += u32::from(pod.deleted.is_some());
         let precedes = |other: &Arc<Pod>| order(other) <= order(&pod);
         // Lists, and the undoing of a drain, bring pods in order.
         let position =
@@ -60,6 +67,7 @@ impl NodeInfo {
     pub(crate) fn remove(&mut self, pod: &Arc<Pod>) -> bool {
         let Some(position) = self.pods.iter().rposition(|other| Arc::ptr_eq(other, pod)) else { return false };
         self.pods.remove(position);
+        self.terminating -= u32::from(pod.deleted.is_some());
         // A sum that has saturated has forgotten its parts.
         if self.requested().iter().any(|(_, amount)| amount == i64::MAX) {
             self.load = Load::default();

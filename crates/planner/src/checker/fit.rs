@@ -71,9 +71,11 @@ impl<'a> Layout<'a> {
     fn of(case: Case<'a>) -> Self {
         let host =
             |node: &'a Node| Host { node, pods: case.cluster.pods_on(&node.name).iter().map(|pod| &**pod).collect() };
-        let stays = |node: &&Node| !case.is_removed(node) && !node.is_marked_for_deletion();
-        let hosts: Vec<_> = case.nodes().filter(stays).map(host).collect();
         let (up, down) = (&case.plan.scale_up, &case.plan.scale_down);
+        // With no other removal under way, a deletion taint is a leftover, and the pods there stay.
+        let is_alone = down.in_progress == down.started.len();
+        let stays = |node: &&Node| !case.is_removed(node) && (is_alone || !node.is_marked_for_deletion());
+        let hosts: Vec<_> = case.nodes().filter(stays).map(host).collect();
         let namespace = |object| match object {
             Object::Namespace(namespace) => Some((namespace.name, namespace.labels)),
             _ => None,
@@ -82,7 +84,7 @@ impl<'a> Layout<'a> {
             is_complete: up.increases.is_empty()
                 && up.placed.iter().all(|placed| placed.upcoming_in.is_none())
                 && case.cluster.pods().all(|pod| pod.node.is_some() || pod.nominated_node.is_none())
-                && down.in_progress == down.started.len()
+                && is_alone
                 && down.started.iter().filter(|removal| !removal.moves.is_empty()).count() <= 1,
             aloof: residents(&hosts).filter(|(pod, _)| !pod.shape.anti_affinity.is_empty()).collect(),
             namespaces: case.cluster.snapshot.objects().filter_map(namespace).collect(),
@@ -92,7 +94,8 @@ impl<'a> Layout<'a> {
     }
 
     fn land(&mut self, pod: &'a Pod, node: &Name) -> Result<(), String> {
-        let Some(position) = self.hosts.iter().position(|host| host.node.name == *node) else {
+        let is_open = |host: &Host<'_>| host.node.name == *node && !host.node.is_marked_for_deletion();
+        let Some(position) = self.hosts.iter().position(is_open) else {
             return Err("it is unknown, or being removed".into());
         };
         let host = &self.hosts[position];

@@ -86,7 +86,9 @@ impl Consolidation {
         outbox: &mut Outbox,
         now: &Now,
     ) {
-        if self.replacement().is_some_and(|replacement| replacement.nodes.contains(node)) {
+        if let Some(attempt) = self.attempt.as_mut().filter(|attempt| attempt.replacement.nodes.contains(node)) {
+            // They may hold evicted pods by now, which are not to be evicted again at once.
+            attempt.arrivals.clear();
             self.give_up(format!("node {node} stays: {cause}"), timers, outbox, now);
         }
     }

@@ -86,13 +86,14 @@ impl Decision<'_> {
         pods: &mut PodList,
         status: &mut ScaleUpStatus,
     ) {
-        let (settings, Memory { registry, promises, outbox, .. }) = (self.settings, &mut *self.memory);
+        let (settings, Memory { registry, promises, timers, outbox, .. }) = (self.settings, &mut *self.memory);
         if pods.pods.is_empty() && !settings.scale_up.enforce_min_size {
             return;
         }
         let Processors { custom_resources, estimator, chain, node_group_sets, strategy, clock, .. } = self.processors;
         let nodes = snapshot.nodes().map(|info| &**info.node());
-        let totals = Totals::of(nodes, &settings.limits, &**custom_resources, &fleet.gpu_label);
+        let totals =
+            Totals::of(nodes, &settings.limits, &**custom_resources, &fleet.gpu_label).with(fleet.stragglers());
         let context = ExpanderContext {
             cluster_size: fleet.members.len(),
             gpu_label: fleet.gpu_label.clone(),
@@ -114,12 +115,14 @@ impl Decision<'_> {
         promises.withdraw(&sold.flat_map(|(_, pods)| pods).map(|pod| &pod.uid).collect());
         for Stall { group, sold, .. } in market.stalls.into_iter().filter(|stall| !stall.sold.is_empty()) {
             let pods: Vec<_> = sold.iter().flat_map(|(_, pods)| pods).map(|pod| pod.key()).collect();
-            let due = self.now.time() + group.options.max_provision_time;
-            for (_, pods) in sold.iter().filter(|(_, pods)| !pods.is_empty()) {
-                promises.add(&group.id, pods.iter().map(|pod| pod.uid.clone()).collect(), due);
-            }
             let purpose = if pods.is_empty() { Purpose::MinimumSize } else { Purpose::PendingPods };
-            status.increases.extend(registry.increase(&group.id, sold.len() as u32, (purpose, pods), outbox, self.now));
+            let asked = registry.increase(&group.id, sold.len() as u32, (purpose, pods), outbox, self.now);
+            let Some((step, increase)) = asked else { continue };
+            for (_, pods) in sold.iter().filter(|(_, pods)| !pods.is_empty()) {
+                promises.add(&group.id, pods.iter().map(|pod| pod.uid.clone()).collect(), step);
+            }
+            timers.strandings.note_purchase(&increase, &inventory.pods, self.now);
+            status.increases.push(increase);
         }
     }
 }

@@ -65,7 +65,8 @@ impl Decision<'_> {
             let tier = |stall: &Stall| priority.as_mut()?.of(&stall.group.id, &inventory.config_maps);
             let tiers = stalls.iter().map(tier).collect();
             let nodes = fleet.members.iter().map(|member| &*member.node);
-            let totals = Totals::of(nodes, &settings.limits, &*self.processors.custom_resources, &fleet.gpu_label);
+            let totals = Totals::of(nodes, &settings.limits, &*self.processors.custom_resources, &fleet.gpu_label)
+                .with(fleet.stragglers());
             let (rules, floors) = (&self.processors.drainability, Floors::new(ground, self.processors));
             let search = Search {
                 snapshot: &mut shrunk,
@@ -110,6 +111,7 @@ impl Decision<'_> {
             }
             removals.start(nodes, strays, settings, outbox, now);
         }
+        timers.strandings.watch(removals, &inventory.pods, now);
         for (node, pod) in stranded {
             if let Some(setback) =
                 self.memory.removals.call_off(&node, Abandonment::NoRoom(pod), &mut self.memory.outbox, now)
@@ -124,7 +126,7 @@ impl Decision<'_> {
     pub(super) fn replace(&mut self, chosen: Move) -> Vec<Increase> {
         let Memory { registry, consolidation, outbox, .. } = self.memory;
         let purchase = |(group, count): (&Name, &u32)| {
-            registry.increase(group, *count, (Purpose::Replacement, Vec::new()), outbox, self.now)
+            registry.increase(group, *count, (Purpose::Replacement, Vec::new()), outbox, self.now).map(|(_, it)| it)
         };
         let increases = chosen.replacement.with.nodes.iter().filter_map(purchase).collect();
         consolidation.begin(chosen, outbox, self.now);

@@ -40,6 +40,8 @@ pub(super) struct Arrivals {
     /// The part of the target that no machine stands for, and that is no longer expected.
     pub(super) written_off: u32,
     unregistered: BTreeMap<Name, Sighting>,
+    /// Those that are being deleted, in case that fails.
+    leaving: BTreeMap<Name, Sighting>,
     failed: BTreeSet<Name>,
     orphans: BTreeMap<Name, Orphan>,
     mismatched: bool,
@@ -52,6 +54,11 @@ pub(super) struct Census {
     pub(super) upcoming: u32,
     /// Those of them that have registered.
     pub(super) starting: u32,
+    /// The nodes no longer expected that may come all the same, since neither their machines nor the demand for them
+    /// can be given back yet.
+    pub(super) stragglers: u32,
+    /// How many have just stopped being expected, for lack of time.
+    pub(super) timed_out: u32,
     pub(super) failed: Vec<Name>,
     /// Without a node for longer than the provision time.
     pub(super) overdue: Vec<Name>,
@@ -123,6 +130,9 @@ impl Arrivals {
         }
         self.deadline = (census.upcoming > 0).then_some(deadline);
         census.starting = census.starting.min(census.upcoming);
+        let is_lost = |id: &&Name| self.unregistered.get(*id).is_some_and(|sighting| sighting.lost);
+        census.stragglers = self.written_off + count(census.recent.iter().filter(is_lost));
+        census.timed_out = late;
         if late > 0 {
             census.failures.push((late, ScaleUpFailure::TimedOut(group.options.max_provision_time)));
         }
@@ -133,12 +143,13 @@ impl Arrivals {
     fn sort_machines(&mut self, group: &NodeGroup, members: &[&Member], now: &Now, census: &mut Census) -> u32 {
         let registered: HashSet<&Name> = members.iter().map(|member| &member.node.provider_id).collect();
         self.orphans.retain(|id, orphan| !registered.contains(id) && now.time() < orphan.listed_at + ORPHAN_MEMORY);
-        let (sightings, known_failed) = (mem::take(&mut self.unregistered), mem::take(&mut self.failed));
+        let (mut sightings, known_failed) = (mem::take(&mut self.unregistered), mem::take(&mut self.failed));
+        sightings.append(&mut self.leaving);
         let (mut new_errors, mut newly_overdue) = (Vec::new(), 0);
         for instance in group.instances.iter().filter(|instance| !registered.contains(&instance.id)) {
             let id = &instance.id;
             match (instance.state, &instance.error, self.orphans.get_mut(id)) {
-                (InstanceState::Deleting, ..) => {}
+                (InstanceState::Deleting, ..) => self.leaving.extend(sightings.remove_entry(id)),
                 (InstanceState::Creating, Some(error), _) => {
                     new_errors.extend((!known_failed.contains(id)).then_some(error));
                     self.failed.insert(id.clone());

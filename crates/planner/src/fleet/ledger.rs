@@ -1,6 +1,7 @@
 //! One group's size, between what its provider last said and what we have asked since.
 
 use std::collections::BTreeMap;
+use std::mem;
 use std::time::Duration;
 
 use core_types::{InstanceState, Machine, Name, NodeGroup, Timestamp};
@@ -33,6 +34,10 @@ pub(crate) struct GroupLedger {
     /// Since when it has been listed, while it has never been read.
     pub(super) unknown_since: Option<Timestamp>,
     calls: u32,
+    /// The demand that we have asked to withdraw, until a reading shows whether a machine came first.
+    pub(super) withdrawing: u32,
+    /// By how much our calls lower the target, until a reading shows that they have.
+    shrinking: u32,
     last_call_ended: Option<Timestamp>,
     increases: BTreeMap<StepId, Increase>,
     condemned: BTreeMap<Name, Condemned>,
@@ -53,6 +58,9 @@ impl GroupLedger {
         }
         self.unknown_since = None;
         self.settled = self.calls == 0 && self.last_call_ended.is_none_or(|ended| read_at > ended);
+        if self.settled {
+            (self.withdrawing, self.shrinking) = (0, 0);
+        }
         let target = if self.settled { reading.target } else { self.spec.target };
         self.spec = NodeGroup { target, ..reading.clone() };
         if self.condemned.is_empty() {
@@ -60,7 +68,13 @@ impl GroupLedger {
         }
         // Ids that only stand in for a machine come back with the next request.
         let listed: hashbrown::HashSet<&Name> = reading.instances.iter().map(|instance| &instance.id).collect();
-        self.condemned.retain(|id, it| now.time() < it.until && (it.has_node || !self.settled || listed.contains(id)));
+        self.condemned
+            .retain(|id, it| !self.settled || (now.time() < it.until && (it.has_node || listed.contains(id))));
+        self.show_condemned();
+    }
+
+    /// A machine must leave the list when it leaves the target, or it would hide one that is on its way.
+    fn show_condemned(&mut self) {
         for instance in self.spec.instances.iter_mut().filter(|instance| self.condemned.contains_key(&instance.id)) {
             instance.state = InstanceState::Deleting;
         }
@@ -72,6 +86,14 @@ impl GroupLedger {
         self.settled = false;
     }
 
+    /// The target that it can surely be raised to, although an increase may overtake a deletion.
+    pub(super) fn ceiling(&self) -> u32 {
+        match self.shrinking {
+            1.. if self.spec.options.zero_or_max => self.spec.target,
+            shrinking => self.spec.max.saturating_sub(shrinking),
+        }
+    }
+
     pub(super) fn is_condemned(&self, machine: &Name) -> bool {
         self.condemned.contains_key(machine)
     }
@@ -80,14 +102,17 @@ impl GroupLedger {
     fn begin_call(&mut self, target: u32) {
         self.calls += 1;
         self.settled = false;
+        self.shrinking += self.spec.target.saturating_sub(target);
         self.spec.target = target;
     }
 
-    pub(crate) fn increase(&mut self, increase: Increase, outbox: &mut Outbox, now: &Now) {
+    pub(crate) fn increase(&mut self, increase: Increase, outbox: &mut Outbox, now: &Now) -> StepId {
         let action = Action::Increase { group: increase.group.clone(), count: increase.count() };
         self.begin_call(increase.to);
         self.arrivals.expect_by(now.time() + self.spec.options.max_provision_time);
-        self.increases.insert(outbox.send(action, now), increase);
+        let id = outbox.send(action, now);
+        self.increases.insert(id, increase);
+        id
     }
 
     /// The watch may be late, so only the API server itself can say that a machine has not become a node.
@@ -96,6 +121,7 @@ impl GroupLedger {
             let has_node = matches!(machine, Machine::Registered(_));
             self.condemned.insert(machine.id().clone(), Condemned { until: Timestamp::MAX, has_node });
         }
+        self.show_condemned();
         self.begin_call(self.spec.target.saturating_sub(size(&machines)));
         let unregistered = machines.iter().filter(|machine| matches!(machine, Machine::Unregistered(_)));
         let unregistered: Vec<Name> = unregistered.map(Machine::id).cloned().collect();
@@ -141,6 +167,7 @@ impl GroupLedger {
         let count = self.arrivals.written_off.min(census.nameless).min(spare);
         if count > 0 {
             self.arrivals.written_off -= count;
+            self.withdrawing = count;
             self.begin_call(self.spec.target - count);
             outbox.send(Action::Decrease { group: self.spec.id.clone(), count }, now);
         }
@@ -182,7 +209,7 @@ impl GroupLedger {
             Action::Decrease { count, .. } => {
                 if error.is_some() {
                     self.spec.target = self.spec.target.saturating_add(*count);
-                    self.arrivals.written_off += count;
+                    self.arrivals.written_off += mem::take(&mut self.withdrawing);
                     self.next_clean_up = now.time() + CLEAN_UP_RETRY;
                 }
                 outbox.tell(Notice::Withdrawn { group, count: *count, error: message });
@@ -193,7 +220,10 @@ impl GroupLedger {
                 for machine in machines {
                     self.condemned.entry(machine.id().clone()).and_modify(|condemned| condemned.until = until);
                 }
-                self.spec.target = self.spec.target.saturating_add(if refused { size(machines) } else { 0 });
+                if refused {
+                    self.condemned.retain(|id, _| machines.iter().all(|machine| machine.id() != id));
+                    self.spec.target = self.spec.target.saturating_add(size(machines));
+                }
                 if !machines.iter().any(|machine| matches!(machine, Machine::Registered(_))) {
                     if error.is_some() {
                         self.next_clean_up = now.time() + CLEAN_UP_RETRY;

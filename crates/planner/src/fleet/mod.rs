@@ -70,7 +70,7 @@ pub(crate) struct Member {
 /// A group as one decision sees it.
 #[derive(Debug)]
 pub(crate) struct Group {
-    /// With the target that our calls under way will give it.
+    /// With the target that our calls under way will give it, and the maximum that they leave it.
     pub(crate) spec: NodeGroup,
     pub(crate) template: Option<Arc<Template>>,
     /// Positions in [`Fleet::members`].
@@ -78,6 +78,8 @@ pub(crate) struct Group {
     pub(crate) status: GroupStatus,
     /// The upcoming nodes that have not registered.
     pub(crate) awaited: u32,
+    /// The nodes that are no longer expected, and may yet come.
+    stragglers: u32,
     /// The date of its last failure to deliver, while that is remembered.
     pub(crate) failed_at: Option<Timestamp>,
     /// Whether it is a zero-or-max group that will never be whole.
@@ -88,6 +90,11 @@ pub(crate) struct Group {
 }
 
 impl Group {
+    /// How many of its upcoming nodes this decision has given up on.
+    pub(crate) fn timed_out(&self) -> u32 {
+        self.census.timed_out
+    }
+
     pub(crate) fn is_spot(&self) -> bool {
         self.template.iter().chain(&self.spec.template).any(|template| price_expander::is_spot(&template.node))
     }
@@ -121,6 +128,11 @@ impl Fleet {
 
     pub(crate) fn group_of(&self, member: &Member) -> Option<&Group> {
         member.group.map(|position| &self.groups[position])
+    }
+
+    /// The nodes that no pod may count on but every limit must: how many there are of each kind.
+    pub(crate) fn stragglers(&self) -> impl Iterator<Item = (&Node, u32)> {
+        self.groups.iter().filter_map(|group| Some((&group.template.as_ref()?.node, group.stragglers)))
     }
 
     pub(crate) fn members_of(&self, group: &Group) -> impl Iterator<Item = &Member> + Clone {

@@ -14,7 +14,7 @@ use super::arrivals::Census;
 use super::readiness::is_passing;
 use super::{Fleet, Group, GroupLedger, Link, Member, NodeState, count};
 use crate::outbox::Outbox;
-use crate::{Cluster, Gpu, GroupStatus, Increase, NodeCounts, Now, PauseLevel, Processors, Purpose, Settings};
+use crate::{Cluster, Gpu, GroupStatus, Increase, NodeCounts, Now, PauseLevel, Processors, Purpose, Settings, StepId};
 
 /// How far a reading may lag behind the scan interval before nothing is done on its word.
 const READING_LIFE: Duration = Duration::from_mins(2);
@@ -76,10 +76,11 @@ impl Registry {
                 refine(&mut members[*position], ledger, template.as_deref(), settings, now);
             }
             groups.push(Group {
-                spec: ledger.spec.clone(),
+                spec: NodeGroup { max: ledger.ceiling(), ..ledger.spec.clone() },
                 template,
                 members: positions,
                 awaited: census.upcoming - census.starting,
+                stragglers: census.stragglers + ledger.withdrawing,
                 failed_at: ledger.backoff.as_ref().map(|backoff| now.date_of(backoff.failed_at)),
                 broken: is_broken(ledger, &census, &status.counts),
                 strays: if ledger.spec.options.zero_or_max { census.strays() } else { Vec::new() },
@@ -204,7 +205,7 @@ impl Registry {
         self.groups.values().find(is_awaited).map(|ledger| &ledger.spec.id)
     }
 
-    /// Asks a group for `count` more nodes.
+    /// Asks a group for `count` more nodes, and says in which step.
     pub(crate) fn increase(
         &mut self,
         group: &Name,
@@ -212,12 +213,11 @@ impl Registry {
         (purpose, pods): (Purpose, Vec<NamespacedName>),
         outbox: &mut Outbox,
         now: &Now,
-    ) -> Option<Increase> {
+    ) -> Option<(StepId, Increase)> {
         let ledger = self.groups.get_mut(group)?;
         let NodeGroup { target: from, max, price: node_price, .. } = ledger.spec;
         let increase = Increase { group: group.clone(), from, to: from + count, max, node_price, purpose, pods };
-        ledger.increase(increase.clone(), outbox, now);
-        Some(increase)
+        Some((ledger.increase(increase.clone(), outbox, now), increase))
     }
 
     /// Deletes machines that will never be nodes, and withdraws demand that will never be met.
@@ -234,7 +234,7 @@ impl Registry {
             let may_shrink = !group.spec.options.zero_or_max || (group.broken && group.members.is_empty());
             if may_shrink && group.status.pause == PauseLevel::Running {
                 ledger.clean_up(&group.census, removing(&group.spec.id), &settings.health, outbox, now);
-                group.spec.target = ledger.spec.target;
+                (group.spec.target, group.spec.max) = (ledger.spec.target, ledger.ceiling());
             }
         }
     }

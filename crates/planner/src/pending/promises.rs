@@ -5,8 +5,8 @@ use core_types::{Name, Timestamp};
 use hashbrown::HashSet;
 use serde::{Deserialize, Serialize};
 
-use crate::Now;
 use crate::fleet::{Fleet, NodeState};
+use crate::{Now, StepId};
 
 /// How long the scheduler has to fill a ready node as planned.
 const KEPT_WHEN_READY: Duration = Duration::from_secs(30);
@@ -25,21 +25,33 @@ pub(super) struct Promise {
     /// Their uids.
     pub(super) pods: Vec<Name>,
     pub(super) ready_since: Option<Timestamp>,
-    /// When it lapses without a node, so that it never takes the place of a later purchase.
-    due: Timestamp,
+    /// The call that asked for its node, unless that has failed.
+    call: Option<StepId>,
 }
 
 /// The packing behind each purchase, by group. Packing the same pods afresh might come out worse, and buy twice.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Promises {
     by_group: BTreeMap<Name, Vec<Promise>>,
-    /// When the first decision was made, and whether it found nodes of several groups on their way.
+    /// When the first decision was made, and whether nodes were on their way before we had bought any.
     start: Option<(Timestamp, bool)>,
+    has_bought: bool,
 }
 
 impl Promises {
-    pub(crate) fn add(&mut self, group: &Name, pods: Vec<Name>, due: Timestamp) {
-        self.by_group.entry(group.clone()).or_default().push(Promise { node: None, pods, ready_since: None, due });
+    pub(crate) fn add(&mut self, group: &Name, pods: Vec<Name>, call: StepId) {
+        self.has_bought = true;
+        self.by_group.entry(group.clone()).or_default().push(Promise {
+            node: None,
+            pods,
+            ready_since: None,
+            call: Some(call),
+        });
+    }
+
+    /// Notes that a call has failed. If fewer nodes come than were promised, it is that call's which are missing.
+    pub(crate) fn doubt(&mut self, call: StepId) {
+        self.by_group.values_mut().flatten().for_each(|promise| promise.call = promise.call.filter(|id| *id != call));
     }
 
     /// Takes these pods, by uid, off the nodes that they were bought for before.
@@ -63,7 +75,7 @@ impl Promises {
         self.iter().filter(|_| filling).flat_map(|promise| &promise.pods).collect()
     }
 
-    /// The time of the restart, while a predecessor's mix of groups is still coming. Its packing went with it.
+    /// The time of the restart, while a predecessor's nodes are still coming. Their packing went with it.
     pub(crate) fn lost_at(&self, fleet: &Fleet, now: &Now) -> Option<Timestamp> {
         let (start, _) = self.start.filter(|(_, inherited)| *inherited)?;
         let is_coming = fleet.groups.iter().any(|group| group.status.upcoming > 0);
@@ -72,17 +84,22 @@ impl Promises {
 
     /// Hands promises to the nodes that have just registered, and drops those that are kept or cannot be.
     pub(crate) fn update(&mut self, fleet: &Fleet, now: &Now) {
-        let growing = fleet.groups.iter().filter(|group| group.status.upcoming > 0);
-        self.start.get_or_insert_with(|| (now.time(), growing.count() > 1));
+        // A group may not be readable at first.
+        let (_, inherited) = self.start.get_or_insert((now.time(), false));
+        *inherited |= !self.has_bought && fleet.groups.iter().any(|group| group.status.upcoming > 0);
         self.by_group.retain(|id, promises| {
             let Some(group) = fleet.group(id) else { return false };
+            promises.sort_by_key(|promise| promise.call.is_none());
             let newcomers = fleet.members_of(group).filter(|member| member.is_new);
             for (promise, member) in promises.iter_mut().filter(|promise| promise.node.is_none()).zip(newcomers) {
                 promise.node = Some(member.node.name.clone());
             }
+            // The nodes that time out are those asked for first. Any others that go missing are the last.
+            let open = promises.iter().filter(|promise| promise.node.is_none()).count() as u32;
+            let mut timed_out = 0..group.timed_out().min(open.saturating_sub(group.awaited));
             let mut awaited = 0..group.awaited;
             promises.retain_mut(|promise| {
-                let Some(name) = &promise.node else { return !now.reached(promise.due) && awaited.next().is_some() };
+                let Some(name) = &promise.node else { return timed_out.next().is_none() && awaited.next().is_some() };
                 match fleet.member(name).filter(|it| !it.node.is_marked_for_deletion()).map(|member| member.state) {
                     Some(NodeState::Starting | NodeState::Warming) => true,
                     Some(NodeState::Ready) => {

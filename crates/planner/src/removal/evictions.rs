@@ -70,6 +70,8 @@ struct Victim {
 pub(super) struct Evictions {
     victims: BTreeMap<Name, Victim>,
     begun: bool,
+    /// When an eviction was last accepted. Pods that wait their turn under one budget count their time from then.
+    last_accepted: Timestamp,
 }
 
 impl Evictions {
@@ -111,6 +113,9 @@ impl Evictions {
     pub(super) fn record(&mut self, uid: &Name, error: Option<String>, now: &Now) {
         if let Some(victim) = self.victims.get_mut(uid) {
             let at = now.time();
+            if error.is_none() {
+                self.last_accepted = at;
+            }
             victim.progress = error.map_or(Progress::Leaving { since: at }, |error| Progress::Refused { at, error });
         }
     }
@@ -127,7 +132,8 @@ impl Evictions {
             });
             match &victim.progress {
                 Progress::Refused { at, error }
-                    if *at + RETRY_AFTER > victim.first_asked + settings.removal.max_eviction_time =>
+                    if *at + RETRY_AFTER
+                        > victim.first_asked.max(self.last_accepted) + settings.removal.max_eviction_time =>
                 {
                     let (pod, uid) = (victim.pod.clone(), uid.clone());
                     outbox.tell(Notice::Evicted { pod: pod.clone(), uid, error: Some(error.clone()) });

@@ -35,9 +35,10 @@ pub(crate) fn seat_displaced(snapshot: &mut Snapshot, ground: Ground<'_>) -> Vec
     let evicted = ground.removals.reservations.unreplaced(&ground.inventory.pods);
     let mut homeless: Vec<(&Arc<Pod>, Option<&Name>, Option<&Doomed>)> = Vec::new();
     for (pod, room) in evicted {
-        // Its replacement need not keep away from what is left of it.
+        // Its replacement need not keep away from what is left of it, unless that takes room on a node that stays.
         if let Some((known, node)) =
             ground.inventory.pods.get(&pod.key()).filter(|it| it.uid == pod.uid).zip(pod.node.as_ref())
+            && !ground.fleet.member(node).is_some_and(|member| ground.is_destination(member))
         {
             snapshot.remove_pod(known, node);
         }

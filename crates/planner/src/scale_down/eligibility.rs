@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use core_types::{Node, Timestamp, Unremovable, UnremovableReason as Reason, well_known};
+use core_types::{Node, Resources, Timestamp, Unremovable, UnremovableReason as Reason, well_known};
 use scale_down_processors::{Utilization, UtilizationSettings};
-use scheduling::Snapshot;
+use scheduling::{NodeInfo, Snapshot};
 
 use super::Ground;
 use crate::PauseLevel;
@@ -49,6 +49,10 @@ impl Ground<'_> {
         if member.link == Some(Link::Remembered) {
             return stays(Reason::UnexpectedError, "its group does not list its machine");
         }
+        if group.spec.options.zero_or_max && group.awaited > 0 {
+            // They would go with it, and might join and take pods just before.
+            return stays(Reason::AtomicScaleDownFailed, "its group goes whole, and has machines on their way");
+        }
         match member.state {
             NodeState::Ready | NodeState::Warming => {}
             NodeState::Starting | NodeState::Overdue => return stays(Reason::NotUnneededOtherReason, "it is starting"),
@@ -64,9 +68,18 @@ impl Ground<'_> {
             ignore_mirror_pods: settings.ignore_mirror_pods_utilization,
             gpu_label: &self.fleet.gpu_label,
         };
-        let pods = snapshot.node(&node.name).map_or(&[][..], |info| info.pods());
-        Utilization::of(node, pods, counted, self.now.date())
-            .map_err(|error| Unremovable::new(&node.name, Reason::UnexpectedError).because(error.to_string()))
+        let utilization = match snapshot.node(&node.name) {
+            Some(info) if info.has_terminating_pods() || counted.ignore_daemon_sets || counted.ignore_mirror_pods => {
+                Utilization::of(node, info.pods(), counted, self.now.date())
+            }
+            // Every pod counts, and the snapshot has their sum.
+            info => Utilization::of_requests(
+                node,
+                info.map_or(&Resources::default(), NodeInfo::requested),
+                counted.gpu_label,
+            ),
+        };
+        utilization.map_err(|error| Unremovable::new(&node.name, Reason::UnexpectedError).because(error.to_string()))
     }
 }
 

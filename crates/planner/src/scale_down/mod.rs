@@ -6,6 +6,7 @@ mod eligibility;
 mod evacuation;
 mod selection;
 mod soft_taints;
+mod strandings;
 mod survey;
 
 use std::collections::BTreeMap;
@@ -21,6 +22,7 @@ use scheduling::Snapshot;
 pub(crate) use selection::select;
 use serde::{Deserialize, Serialize};
 pub(crate) use soft_taints::SoftTaints;
+use strandings::Strandings;
 pub(crate) use survey::{Eligible, Exceptions, Floors, Removable, Survey, survey};
 
 use crate::cluster::Inventory;
@@ -28,12 +30,13 @@ use crate::fleet::{Fleet, Member, NodeState};
 use crate::removal::Removals;
 use crate::{Now, Settings};
 
-/// What scale-down remembers of each node.
+/// What scale-down remembers of nodes and their workloads.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Timers {
     pub(crate) unneeded_since: BTreeMap<Name, Timestamp>,
     /// Nodes that are not tried again until then, with what was found.
     unremovable_until: BTreeMap<Name, (Timestamp, Unremovable)>,
+    pub(crate) strandings: Strandings,
 }
 
 impl Timers {

@@ -6,7 +6,7 @@ use hashbrown::HashSet;
 use serde::{Deserialize, Serialize};
 
 use super::Timers;
-use crate::fleet::{Fleet, Member};
+use crate::fleet::{Fleet, Group, Member};
 use crate::outbox::Outbox;
 use crate::{Action, Now};
 
@@ -35,10 +35,15 @@ impl SoftTaints {
         self.0.retain(|name, (wanted, retry_at)| {
             fleet.member(name).is_some_and(|member| is_tainted(member) != *wanted) && !now.reached(*retry_at)
         });
+        // The unneeded part of a zero-or-max group may stay for ever.
+        let is_needed = |it: &Member| !timers.unneeded_since.contains_key(&it.node.name);
+        let is_held = |group: &Group| group.spec.options.zero_or_max && fleet.members_of(group).any(is_needed);
+        let held: Vec<bool> = fleet.groups.iter().map(is_held).collect();
         let mut changes: Vec<(Option<Timestamp>, &Name)> = Vec::new();
         for member in fleet.members.iter().filter(|it| it.group.is_some() && !it.node.is_marked_for_deletion()) {
             let name = &member.node.name;
-            let since = timers.unneeded_since.get(name).copied().filter(|_| budget > 0);
+            let may_taint = budget > 0 && member.group.is_some_and(|group| !held[group]);
+            let since = timers.unneeded_since.get(name).copied().filter(|_| may_taint);
             if since.is_some() != is_tainted(member) && !busy.contains(name) && !self.0.contains_key(name) {
                 changes.push((since, name));
             }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use core_types::{Name, Pod, Timestamp, Unremovable, UnremovableReason as Reason, well_known};
+use core_types::{Name, Owner, Pod, Timestamp, Unremovable, UnremovableReason as Reason, well_known};
 use hashbrown::{HashMap, HashSet};
 use scale_down_processors::{CompositeScaleDownNodeProcessor, Drain, Utilization};
 use scheduling::Snapshot;
@@ -208,6 +208,12 @@ fn shortlist<'a>(
                 continue;
             }
         };
+        let pods = snapshot.node(name).filter(|_| member.state.is_ready()).map_or(&[][..], |info| info.pods());
+        if let Some(Owner { kind, name: owner, .. }) = timers.strandings.spared_among(pods) {
+            let detail = format!("drains have twice left pods of {kind} {owner} in need of a new node");
+            survey.unremovable.push(Unremovable::new(name, Reason::NotUnneededOtherReason).because(detail));
+            continue;
+        }
         let verdict = match timers.unremovable_until.get(name) {
             _ if exceptions.replaced.contains(name) => None,
             _ if exceptions.held.contains(name) => {

@@ -238,3 +238,105 @@ fn a_machine_that_times_out_is_bought_again_for_its_own_pods() {
     let bought = |notice: &Notice| if let Notice::ScaledUp(it) = notice { Some(it.pods[0].name.clone()) } else { None };
     assert_eq!(world.notices.iter().filter_map(bought).collect::<Vec<_>>(), ["first-1", "second-3", "first-1"]);
 }
+
+#[test]
+fn a_call_that_had_no_effect_is_made_up_for_with_its_own_pods() {
+    let mut world = World::new(|_| {});
+    world.add_group("snug", 4, 0);
+    world.add_group("roomy", 5, 0);
+    world.is_slow = |_| true;
+    for owner in ["first", "second"] {
+        world.add_pending(owner, 1, shape(4000));
+        world.scan();
+    }
+    let [first, second] = std::mem::take(&mut world.slow).try_into().unwrap();
+    world.carry_out(second);
+    world.fault = |_| Some(ActionError::Failed("lost".into()));
+    world.carry_out(first);
+    world.now += minutes(1);
+    assert_eq!(world.scan().scale_up.increases[0].pods[0].name, "first-1");
+}
+
+#[test]
+fn a_machine_that_is_no_longer_expected_still_counts_against_the_limits() {
+    let mut world = World::new(|settings| settings.limits.max_nodes = 1);
+    world.add_group("snug", 4, 0);
+    world.add_group("roomy", 5, 0);
+    world.add_pending("web", 1, shape(4000));
+    world.scan();
+    let machine = world.group("snug").instances.remove(0);
+    world.run_for(minutes(14));
+    world.group("snug").instances.push(machine);
+    world.run_for(minutes(10));
+    assert_eq!(world.increases(), [("snug", 1)]);
+    world.run_for(minutes(6));
+    assert_eq!((world.increases(), world.deleted().len()), (vec![("snug", 1), ("roomy", 1)], 1));
+}
+
+#[test]
+fn pods_from_before_a_restart_wait_for_its_nodes_although_their_group_is_read_late() {
+    let mut world = two_groups();
+    world.scan();
+    world.add_pending("other", 1, shape(4000));
+    world.now += minutes(1);
+    world.restart();
+    world.group("snug").error = Some("it cannot be read".into());
+    world.scan();
+    world.group("snug").error = None;
+    world.run_for(minutes(3));
+    assert_eq!(world.increases().len(), 1);
+    world.run_for(minutes(3));
+    assert_eq!(world.increases().len(), 2);
+}
+
+#[test]
+fn a_zero_or_max_group_waits_for_its_machines_and_is_not_tainted_while_it_cannot_go() {
+    let mut world = World::new(|_| {});
+    let group = world.add_group("slice", 4, 2);
+    (group.max, group.target, group.options.zero_or_max) = (3, 3, true);
+    group.instances.push(Instance { state: InstanceState::Creating, ..Instance::running("late") });
+    world.run_for(minutes(12));
+    world.boot("slice", |_| {});
+    world.add_running("job", "late", shape(4000));
+    world.run_for(minutes(30));
+    assert!(world.actions.is_empty(), "{:?}", world.actions);
+}
+
+#[test]
+fn a_drain_that_a_budget_slows_down_is_seen_through() {
+    let mut world = World::new(|_| {});
+    world.add_group("a", 4, 1);
+    world.add_group("b", 8, 1).min = 1;
+    (0..4).for_each(|_| drop(world.add_running("web", "a-0", shape(100))));
+    world.is_slow = |action| matches!(action, Action::Evict { .. });
+    world.run_for(minutes(10));
+    // One pod may go each minute.
+    for scan in 0..30 {
+        for (position, step) in std::mem::take(&mut world.slow).into_iter().enumerate() {
+            if position > 0 || scan % 6 > 1 {
+                world.fault = |_| Some(ActionError::Refused("the budget is spent".into()));
+            }
+            world.carry_out(step);
+            world.fault = |_| None;
+        }
+        world.scan();
+    }
+    assert_eq!(world.deleted(), ["a-0"]);
+}
+
+#[test]
+fn a_deletion_in_doubt_frees_no_room_and_hides_no_upcoming_node() {
+    let mut world = World::new(|_| {});
+    world.add_group("a", 4, 1).max = 2;
+    world.is_slow = |action| matches!(action, Action::Delete { .. });
+    world.run_for(minutes(11));
+    world.add_pending("web", 2, shape(4000));
+    world.scan();
+    assert_eq!(world.increases(), [("a", 1)]);
+
+    world.fault = |_| Some(ActionError::Failed("lost".into()));
+    let deletion = world.slow.remove(0);
+    world.carry_out(deletion);
+    world.fault = |_| None;
+    assert_eq!(world.scan().status.groups[0].upcoming, 1);
+}

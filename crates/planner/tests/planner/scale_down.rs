@@ -247,3 +247,50 @@ fn a_node_that_waits_for_a_job_leaves_the_room_above_the_minimum_to_others() {
     world.run_for(minutes(13));
     assert_eq!(world.deleted(), ["a-1", "b-1"]);
 }
+
+#[test]
+fn a_workload_that_drains_keep_stranding_is_left_alone_until_it_changes() {
+    let mut world = World::new(|_| {});
+    world.add_group("a", 4, 1);
+    world.add_group("b", 2, 1).min = 1;
+    world.group("b").max = 1;
+    world.add_running("web", "a-0", shape(1500));
+    for round in 1..=2 {
+        world.run_for(minutes(12));
+        assert_eq!(world.deleted().len(), round);
+        // The scheduler gives its room to another pod, for a while.
+        let rival = world.add_running("rival", "b-0", shape(1500));
+        let pod = world.pod("web", shape(1500));
+        world.cluster.set(pod.clone());
+        world.scan();
+        let node = world.boot("a", |_| {}).remove(0);
+        world.cluster.set(pod.running_on(&node));
+        world.cluster.remove(&Object::from(rival).key());
+    }
+    let plan = world.run_for(minutes(180));
+    assert_eq!(world.deleted().len(), 2);
+    assert!(plan.scale_down.unremovable.iter().any(|it| it.detail.contains("twice left pods of ReplicaSet web")));
+
+    world.add_running("web", "b-0", shape(100));
+    world.run_for(minutes(12));
+    assert_eq!(world.deleted().len(), 3);
+}
+
+#[test]
+fn an_evicted_pod_keeps_its_room_while_it_stops_on_a_node_that_stays_after_all() {
+    let mut world = World::new(|settings| {
+        (settings.groups.unneeded_time, settings.scale_down.recheck_timeout) = (Duration::ZERO, Duration::ZERO);
+        settings.groups.utilization_threshold = 0.6;
+    });
+    world.add_group("a", 4, 2);
+    world.add_group("b", 2, 1).min = 1;
+    let web = world.add_running("web", "a-0", shape(1900));
+    world.add_running("api", "a-1", shape(2200));
+    world.is_slow = |action| matches!(action, Action::Evict { .. });
+    world.run_for(Duration::from_secs(20));
+    assert_eq!(world.slow.len(), 1);
+    world.cluster.set(Pod { deleted: Some(world.now + minutes(5)), ..web });
+    world.edit_node("a-0", |node| node.annotations.set(well_known::SCALE_DOWN_DISABLED_ANNOTATION, "true"));
+    let plan = world.run_for(Duration::from_secs(30));
+    assert_eq!(reason(&plan, "a-1"), Reason::NoPlaceToMovePods);
+}

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use core_types::well_known::{CANDIDATE_TAINT, DELETION_TAINT};
 use core_types::{Name, Node, Template};
 use planner::Settings;
+use planner::checker::Limit;
 
 use super::Violation;
 use super::referee::past_limit;
@@ -13,7 +14,9 @@ use crate::world::World;
 
 pub(super) fn judge(world: &mut World<'_>, settings: &Settings) -> Vec<Violation> {
     let mut violations: Vec<_> = world.store.nodes().filter_map(left_tainted).collect();
-    violations.extend(world.cloud.pools.iter().filter_map(left_over));
+    violations.extend(
+        world.cloud.pools.iter().filter(|pool| !is_held_by_minimum(pool, world, settings)).filter_map(left_over),
+    );
     let offers: Vec<_> = world.cloud.pools.iter().filter_map(|pool| offer(pool, world, settings)).collect();
     let waiting: Vec<_> = world.store.waiting().filter(|pod| !pod.belongs_to_node()).cloned().collect();
     for (group, template) in offers {
@@ -38,6 +41,15 @@ fn left_over(pool: &Pool) -> Option<Violation> {
     let looks_mismatched = pool.count(|state| state == State::Dud) > pool.count(|state| state == State::Running);
     (count > 0 && pool.group.target > pool.group.min && !looks_mismatched)
         .then(|| Violation::LeftOver { group: pool.group.id.clone(), count })
+}
+
+/// Whether it is a zero-or-max group that the cluster's minimum does not let go. No part of it may go alone.
+fn is_held_by_minimum(pool: &Pool, world: &World<'_>, settings: &Settings) -> bool {
+    let others = || world.store.nodes().filter(|node| pool.state(&node.provider_id).is_none());
+    pool.group.options.zero_or_max
+        && pool.count(|state| state == State::Running) > 0
+        && (Limit::all(&settings.limits).into_iter())
+            .any(|(limit, bounds)| limit.total(others(), world.cloud.gpu_label()) < bounds.min)
 }
 
 /// A new node of the group, if it may grow.

@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
 use core_types::{Name, NamespacedName, Timestamp};
-use planner::{Plan, Settings};
+use planner::{Action, Plan, Settings, Step, StepId};
 
 use super::Violation;
 use crate::cloud::State;
@@ -28,8 +28,8 @@ struct Order {
 
 #[derive(Default)]
 pub(super) struct Purchases {
-    /// The latest increase decided for each group.
-    intended: HashMap<Name, Order>,
+    /// The increases that have not reached the cloud. One may overtake another.
+    intended: HashMap<StepId, Order>,
     /// With their groups.
     placed: Vec<(Name, Order)>,
 }
@@ -71,18 +71,20 @@ impl Purchases {
                 repeats.push(Violation::BoughtTwice { group: increase.group.clone(), pod: pod.clone() });
             }
             let order = Order { situation: now.clone(), pods: increase.pods.clone(), machines: BTreeSet::new() };
-            self.intended.insert(increase.group.clone(), order);
+            let asks =
+                |step: &&Step| matches!(&step.action, Action::Increase { group, .. } if *group == increase.group);
+            self.intended.extend(plan.progress.steps.iter().find(asks).map(|step| (step.id, order)));
         }
         repeats
     }
 
     /// Call this just before an increase, so that its machines can be told from earlier ones.
-    pub(super) fn ordering(&mut self, group: &Name, world: &World<'_>) {
-        self.intended.entry(group.clone()).and_modify(|order| order.machines = booting(group, world));
+    pub(super) fn ordering(&mut self, step: StepId, group: &Name, world: &World<'_>) {
+        self.intended.entry(step).and_modify(|order| order.machines = booting(group, world));
     }
 
-    pub(super) fn ordered(&mut self, group: &Name, count: u32, world: &World<'_>) {
-        let Some(mut order) = self.intended.remove(group) else { return };
+    pub(super) fn ordered(&mut self, step: StepId, group: &Name, count: u32, world: &World<'_>) {
+        let Some(mut order) = self.intended.remove(&step) else { return };
         order.machines = &booting(group, world) - &order.machines;
         if order.machines.len() == count as usize {
             self.placed.push((group.clone(), order));

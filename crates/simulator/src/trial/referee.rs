@@ -111,7 +111,7 @@ impl Observer for Referee<'_> {
                 self.note(world.store.pod(pod, uid).and_then(|(pod, _)| self.protected(pod, world)), world)
             }
             Action::Mark { node, .. } => drop(self.marked_at.insert(node.clone(), world.now)),
-            Action::Increase { group, .. } => self.purchases.ordering(group, world),
+            Action::Increase { group, .. } => self.purchases.ordering(step.id, group, world),
             _ => {}
         }
     }
@@ -119,7 +119,7 @@ impl Observer for Referee<'_> {
     fn executed(&mut self, step: &Step, world: &World<'_>) {
         match &step.action {
             Action::Increase { group, count } => {
-                self.purchases.ordered(group, *count, world);
+                self.purchases.ordered(step.id, group, *count, world);
                 self.note(past_limit(world, self.settings, &[]), world);
             }
             Action::Evict { uid, .. } => drop(self.evicted.insert(uid.clone())),
