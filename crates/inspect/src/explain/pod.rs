@@ -138,7 +138,7 @@ impl Display for PodExplanation<'_> {
             [group.to_string(), verdict]
         });
         section(f, "A new node of each group", rows)?;
-        section(f, "Choice", self.choice.iter().map(|choice| [choice.to_string()]))?;
+        section(f, "Choice", self.choice.iter().map(|choice| [choice.whole.to_string()]))?;
         self.gaps.fmt(f)
     }
 }

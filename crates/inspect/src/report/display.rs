@@ -5,7 +5,7 @@ use core_types::{NamespacedName, UnremovableReason};
 use itertools::Itertools;
 use planner::{Obstacle, Purpose};
 
-use super::{Choice, Cost, Report, reasons, why_kept};
+use super::{Cost, Report, reasons, why_kept};
 use crate::explain::meaning;
 use crate::text::{count, section, sentences, some};
 
@@ -62,7 +62,7 @@ impl Report<'_> {
             [increase.group.to_string(), format!("+{}", increase.count()), purpose]
         });
         section(f, "Add", rows)?;
-        let contested = self.choices.iter().filter(|choice| choice.runner_up.is_some());
+        let contested = self.plan.scale_up.choices.iter().filter(|choice| choice.runner_up.is_some());
         section(f, "Choices", contested.map(|choice| [choice.to_string()]))
     }
 
@@ -113,27 +113,6 @@ impl Report<'_> {
                 [some(&nodes), why.into()]
             }),
         )
-    }
-}
-
-impl Display for Choice<'_> {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let Self { by, chosen, runner_up, saving } = self;
-        write!(f, "{chosen} for {}", count(chosen.pods, "pod"))?;
-        if !by.is_empty() {
-            write!(f, ", chosen by {by}")?;
-        }
-        if let Some(other) = runner_up {
-            write!(f, "; runner-up: {other}")?;
-            if other.pods != chosen.pods {
-                write!(f, " for {}", count(other.pods, "pod"))?;
-            }
-        }
-        match saving {
-            Some(saving) if *saving > 0.0 => write!(f, "; saves {saving:.4}/h"),
-            Some(saving) if *saving < 0.0 => write!(f, "; costs {:.4}/h more", -saving),
-            _ => Ok(()),
-        }
     }
 }
 

@@ -62,6 +62,8 @@ pub(crate) struct Choice<'a> {
     chosen: &'a Basket,
     runner_up: Option<&'a Basket>,
     saving: Option<f64>,
+    #[serde(skip)]
+    pub(crate) whole: &'a planner::Choice,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -190,7 +192,7 @@ impl<'a> From<&'a planner::Removal> for Removal<'a> {
 impl<'a> From<&'a planner::Choice> for Choice<'a> {
     fn from(choice: &'a planner::Choice) -> Self {
         let planner::Choice { by, chosen, runner_up } = choice;
-        Self { by, chosen, runner_up: runner_up.as_ref(), saving: choice.saving().map(rounded) }
+        Self { by, chosen, runner_up: runner_up.as_ref(), saving: choice.saving().map(rounded), whole: choice }
     }
 }
 

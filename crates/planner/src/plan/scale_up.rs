@@ -100,6 +100,29 @@ impl Choice {
     }
 }
 
+/// Such as `2 of large at 0.3800/h for 14 pods, chosen by price; runner-up: 5 of small at 0.4800/h; saves 0.1000/h`.
+impl fmt::Display for Choice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { by, chosen, runner_up } = self;
+        let pods = |basket: &Basket| format!("for {} pod{}", basket.pods, if basket.pods == 1 { "" } else { "s" });
+        write!(f, "{chosen} {}", pods(chosen))?;
+        if !by.is_empty() {
+            write!(f, ", chosen by {by}")?;
+        }
+        match runner_up {
+            Some(other) if other.pods == chosen.pods => write!(f, "; runner-up: {other}")?,
+            Some(other) => write!(f, "; runner-up: {other} {}", pods(other))?,
+            None => {}
+        }
+        // Equal prices, added up in another order, differ by a rounding error.
+        match self.saving().filter(|saving| saving.abs() > 1e-9) {
+            Some(saving) if saving > 0.0 => write!(f, "; saves {saving:.4}/h"),
+            Some(saving) => write!(f, "; costs {:.4}/h more", -saving),
+            None => Ok(()),
+        }
+    }
+}
+
 /// Where a pending pod has room.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Placement {

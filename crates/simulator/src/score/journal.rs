@@ -56,21 +56,8 @@ fn increase(increase: &Increase, choices: &[Choice]) -> Line {
         Purpose::MinimumSize => "to reach its minimum".into(),
         Purpose::Replacement => "to take the pods of dearer nodes".into(),
     };
-    let choices = choices.iter().filter(|choice| choice.chosen.nodes.contains_key(group)).map(choice);
+    let choices = choices.iter().filter(|choice| choice.chosen.nodes.contains_key(group)).map(Choice::to_string);
     (Topic::Add, format!("Group {group} grows from {from} to {to}"), [purpose].into_iter().chain(choices).join("; "))
-}
-
-fn choice(choice: &Choice) -> String {
-    let chosen = if choice.by.is_empty() {
-        format!("took {}", choice.chosen)
-    } else {
-        format!("{} chose {}", choice.by, choice.chosen)
-    };
-    match (&choice.runner_up, choice.saving()) {
-        (Some(other), Some(saving)) if saving > 0.0 => format!("{chosen} over {other}, saving {saving:.4}/h"),
-        (Some(other), _) => format!("{chosen} over {other}"),
-        (None, _) => chosen,
-    }
 }
 
 fn removal(removal: &Removal) -> Line {

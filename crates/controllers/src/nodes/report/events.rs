@@ -8,8 +8,6 @@ use planner::{
     Abandonment, Cluster, Halt, Increase, Notice, Obstacle, Plan, Removal, RemovalCause, ScaleUpFailure, Unhelped,
 };
 
-use super::describe;
-
 /// Events name a few of a drained node's pods.
 const MAX_PODS_NAMED: usize = 30;
 
@@ -27,7 +25,7 @@ impl Events<'_> {
             Some(halt) => self.on_status(Warning, "ClusterUnhealthy", halt.to_string()),
         }
         for choice in &plan.scale_up.choices {
-            self.on_status(Normal, "ScaleUpChosen", format!("Scale-up: chose {}", describe(choice)));
+            self.on_status(Normal, "ScaleUpChosen", format!("Scale-up: {choice}"));
         }
         for Increase { group, from, to, max, .. } in &plan.scale_up.increases {
             let message = format!("Scale-up: setting group {group} size to {to} instead of {from} (max: {max})");

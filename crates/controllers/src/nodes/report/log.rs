@@ -8,7 +8,7 @@ use itertools::Itertools;
 use planner::{Cluster, Increase, Notice, Plan, Removal, Unhelped};
 use tracing::{Level, debug, enabled, info, warn};
 
-use super::{Obstacle, describe, status};
+use super::{Obstacle, status};
 
 /// How many of the pods that share a fate are named.
 const EXAMPLES: usize = 3;
@@ -99,7 +99,7 @@ impl Log {
             }
         }
         if added > 0 {
-            plan.scale_up.choices.iter().for_each(|choice| info!("chose {}", describe(choice)));
+            plan.scale_up.choices.iter().for_each(|choice| info!("buying {choice}"));
         }
         added
     }

@@ -130,12 +130,3 @@ impl Reporter {
         Events { recorder: &self.recorder, cluster, status: self.status.as_ref().map(Status::object) }
     }
 }
-
-/// Such as `2 of large at 0.38/h for 14 pods, by price; next best: 5 of small at 0.48/h for 14 pods, saving 0.1000/h`.
-fn describe(choice: &Choice) -> String {
-    let Choice { by, chosen, runner_up } = choice;
-    let by = if by.is_empty() { String::new() } else { format!(", by {by}") };
-    let other = runner_up.as_ref().map(|other| format!("; next best: {other} for {} pods", other.pods));
-    let saving = choice.saving().map(|saving| format!(", saving {saving:.4}/h"));
-    format!("{chosen} for {} pods{by}{}{}", chosen.pods, other.unwrap_or_default(), saving.unwrap_or_default())
-}
