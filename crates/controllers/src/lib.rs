@@ -3,6 +3,7 @@
 pub mod federation;
 pub mod http;
 pub mod leading;
+mod metrics;
 pub mod nodes;
 pub mod shutdown;
 pub mod vertical;

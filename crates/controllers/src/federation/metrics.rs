@@ -4,10 +4,10 @@ use std::collections::HashMap;
 
 use federation_hpa::{MemberState, Status};
 use kube_edge::ApiError;
-use prometheus::core::Collector;
-use prometheus::{Histogram, HistogramOpts, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, exponential_buckets};
+use prometheus::{Histogram, HistogramOpts, IntCounterVec, IntGauge, IntGaugeVec, Registry, exponential_buckets};
 
 use super::now;
+use crate::metrics::Family;
 
 const STUCK_AFTER_SECONDS: i64 = 60;
 const RESULTS: [&str; 3] = ["ok", "conflict", "error"];
@@ -27,18 +27,17 @@ pub(super) struct Metrics {
 
 impl Metrics {
     pub(super) fn register(registry: &Registry) -> prometheus::Result<Self> {
-        fn add<M: Collector + Clone + 'static>(registry: &Registry, metric: M) -> prometheus::Result<M> {
-            registry.register(Box::new(metric.clone())).map(|()| metric)
-        }
-        let opts = |name, help| Opts::new(name, help).namespace("federation");
-        let gauge = |name, help| add(registry, IntGauge::with_opts(opts(name, help))?);
-        let gauges = |name, label, help| add(registry, IntGaugeVec::new(opts(name, help), &[label])?);
-        let reconciles =
-            HistogramOpts::from(opts("reconcile_duration_seconds", "Time to decide about one federated HPA."));
-        let writes = opts("writes_total", "Writes to each member, and with no member to the hub.");
+        let family = Family(registry, "federation");
+        let gauge = |name, help| family.register(name, help, IntGauge::with_opts);
+        let buckets = exponential_buckets(1e-5, 4.0, 8)?;
+        let histogram = |options| Histogram::with_opts(HistogramOpts::from(options).buckets(buckets));
         Ok(Self {
             hub_in_sync: gauge("hub_in_sync", "1 while the watch of federated HPAs is up to date.")?,
-            reconciles: add(registry, Histogram::with_opts(reconciles.buckets(exponential_buckets(1e-5, 4.0, 8)?))?)?,
+            reconciles: family.register(
+                "reconcile_duration_seconds",
+                "Time to decide about one federated HPA.",
+                histogram,
+            )?,
             leader: gauge("leader", "1 in the replica that acts.")?,
             last_activity: gauge("last_activity_timestamp_seconds", "When the control loop last turned.")?,
             objects: gauge("federated_hpas", "Federated HPAs.")?,
@@ -47,9 +46,13 @@ impl Metrics {
                 "possible_overshoot_replicas",
                 "By how much members' maxima may exceed the federated ones.",
             )?,
-            shares: gauges("shares", "state", "Rows of all federated HPAs' statuses.")?,
-            member_up: gauges("member_up", "member", "1 while the member answers.")?,
-            writes: add(registry, IntCounterVec::new(writes, &["member", "result"])?)?,
+            shares: family.gauge("shares", "Rows of all federated HPAs' statuses.", &["state"])?,
+            member_up: family.gauge("member_up", "1 while the member answers.", &["member"])?,
+            writes: family.counter(
+                "writes_total",
+                "Writes to each member, and with no member to the hub.",
+                &["member", "result"],
+            )?,
         })
     }
 

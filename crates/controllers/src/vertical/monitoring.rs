@@ -5,50 +5,26 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use core_types::NamespacedName;
-use prometheus::core::Collector;
-use prometheus::{HistogramOpts, HistogramVec, IntCounterVec, IntGaugeVec, Opts, Registry, Result};
+use prometheus::{HistogramVec, Result};
+
+use crate::metrics::Family;
 
 pub(super) const LATENCY_BUCKETS: [f64; 21] =
     [0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1., 2., 5., 10., 20., 30., 60., 120., 300.];
-
-/// Registers metrics whose names share a prefix.
-#[derive(Clone, Copy)]
-pub(super) struct Family<'a>(pub(super) &'a Registry, pub(super) &'static str);
-
-impl Family<'_> {
-    pub(super) fn counter(self, name: &str, help: &str, labels: &[&str]) -> Result<IntCounterVec> {
-        self.register(IntCounterVec::new(Opts::new(name, help).namespace(self.1), labels)?)
-    }
-
-    pub(super) fn gauge(self, name: &str, help: &str, labels: &[&str]) -> Result<IntGaugeVec> {
-        self.register(IntGaugeVec::new(Opts::new(name, help).namespace(self.1), labels)?)
-    }
-
-    pub(super) fn histogram(self, name: &str, help: &str, labels: &[&str], buckets: &[f64]) -> Result<HistogramVec> {
-        self.register(HistogramVec::new(
-            HistogramOpts::new(name, help).namespace(self.1).buckets(buckets.into()),
-            labels,
-        )?)
-    }
-
-    pub(super) fn steps(self) -> Result<Steps> {
-        let buckets = [
-            0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1., 2., 5., 10., 20., 30., 40., 50., 60., 70., 80., 90., 100., 120., 150.,
-            240., 300.,
-        ];
-        self.histogram("execution_latency_seconds", "Time spent in each step", &["step"], &buckets).map(Steps)
-    }
-
-    fn register<C: Collector + Clone + 'static>(self, metric: C) -> Result<C> {
-        self.0.register(Box::new(metric.clone())).map(|()| metric)
-    }
-}
 
 /// Times the steps of a pass.
 #[derive(Clone)]
 pub(super) struct Steps(HistogramVec);
 
 impl Steps {
+    pub(super) fn new(family: Family<'_>) -> Result<Self> {
+        let buckets = [
+            0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1., 2., 5., 10., 20., 30., 40., 50., 60., 70., 80., 90., 100., 120., 150.,
+            240., 300.,
+        ];
+        family.histogram("execution_latency_seconds", "Time spent in each step", &["step"], &buckets).map(Self)
+    }
+
     /// The step lasts until the timer is dropped.
     pub(super) fn start(&self, step: &str) -> prometheus::HistogramTimer {
         self.0.with_label_values(&[step]).start_timer()

@@ -11,8 +11,8 @@ use vpa_priority::{LimitRange, Pod, PodPool, PriorityProcessor, Vpa, Workload, W
 
 use super::Scope;
 use super::cluster::{Cluster, Freshness, Shared, VPAS};
-use super::monitoring::Family;
 use super::recommender::{Eviction, Kills};
+use crate::metrics::Family;
 
 const LIMIT_RANGES: Resource = Resource::new("", "v1", "limitranges");
 const CONTROLLERS: [(&str, Resource); 7] = [

@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use core_types::{Machine, Name, Timestamp, UnremovableReason};
 use planner::{Abandonment, Gpu, Notice, Obstacle, Plan, RemovalCause};
-use prometheus::core::Collector;
-use prometheus::{CounterVec, GaugeVec, HistogramOpts, HistogramVec, Opts, Registry, exponential_buckets};
+use prometheus::{CounterVec, HistogramVec, IntGaugeVec, Registry, exponential_buckets};
 
 use super::METRIC_PREFIX;
+use crate::metrics::Family;
 
 pub(super) struct Counters {
     durations: HistogramVec,
-    last_activity: GaugeVec,
+    last_activity: IntGaugeVec,
     errors: CounterVec,
     scaled_up: CounterVec,
     scaled_down: CounterVec,
@@ -29,15 +29,18 @@ pub(super) struct Counters {
 
 impl Counters {
     pub(super) fn register(registry: &Registry) -> prometheus::Result<Self> {
-        let options = |name: &str, help: &str| Opts::new(name, help).namespace(METRIC_PREFIX);
-        let counter = |name, help, labels: &[&str]| registered(registry, CounterVec::new(options(name, help), labels));
-        let durations = HistogramOpts::from(options("function_duration_seconds", "How long parts of the loop take."));
-        let durations = HistogramVec::new(durations.buckets(exponential_buckets(0.001, 2.0, 22)?), &["function"]);
-        let last_activity = GaugeVec::new(options("last_activity", "When each part last ran."), &["activity"]);
+        let family = Family(registry, METRIC_PREFIX);
+        let counter = |name, help, labels: &[&str]| family.register(name, help, |it| CounterVec::new(it, labels));
+        let buckets = exponential_buckets(0.001, 2.0, 22)?;
         let by_reason = ["reason", "gpu_resource_name", "gpu_name", "dra_drivers"];
         let counters = Self {
-            durations: registered(registry, durations)?,
-            last_activity: registered(registry, last_activity)?,
+            durations: family.histogram(
+                "function_duration_seconds",
+                "How long parts of the loop take.",
+                &["function"],
+                &buckets,
+            )?,
+            last_activity: family.gauge("last_activity", "When each part last ran.", &["activity"])?,
             errors: counter("errors_total", "Loops that could not decide, and calls that failed.", &["type"])?,
             scaled_up: counter("scaled_up_nodes_total", "Nodes asked for.", &by_reason[1..])?,
             scaled_down: counter("scaled_down_nodes_total", "Nodes removed.", &by_reason)?,
@@ -91,7 +94,7 @@ impl Counters {
     }
 
     pub(super) fn active(&self, activity: &str, at: Timestamp) {
-        self.last_activity.with_label_values(&[activity]).set(at.seconds() as f64);
+        self.last_activity.with_label_values(&[activity]).set(at.seconds());
     }
 
     pub(super) fn failed(&self, kind: &str) {
@@ -163,15 +166,6 @@ impl Counters {
             _ => {}
         }
     }
-}
-
-fn registered<C: Collector + Clone + 'static>(
-    registry: &Registry,
-    new: prometheus::Result<C>,
-) -> prometheus::Result<C> {
-    let collector = new?;
-    registry.register(Box::new(collector.clone()))?;
-    Ok(collector)
 }
 
 fn with_gpu<'a>(reason: &'a str, gpu: Option<&'a Gpu>) -> [&'a str; 4] {

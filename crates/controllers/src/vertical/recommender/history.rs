@@ -12,7 +12,8 @@ use serde_json::json;
 use vpa_priority::{Namespace, Resource, WorkloadRef};
 use vpa_recommender::{Recommender, Sample, Source};
 
-use crate::vertical::monitoring::{Family, LATENCY_BUCKETS};
+use crate::metrics::Family;
+use crate::vertical::monitoring::LATENCY_BUCKETS;
 use crate::vertical::{Context, Error, PrometheusConfig, RecommenderConfig, now};
 
 /// After this many, recommendations from live usage are better than none.

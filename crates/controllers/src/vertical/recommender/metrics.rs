@@ -3,7 +3,8 @@
 use prometheus::{HistogramVec, IntCounterVec, IntGaugeVec, Registry, Result, exponential_buckets};
 use vpa_priority::{Condition, Resource, Status, Vpa};
 
-use crate::vertical::monitoring::{Family, Steps, size_label};
+use crate::metrics::Family;
+use crate::vertical::monitoring::{Steps, size_label};
 use crate::vertical::now;
 
 const NO_LABELS: &[&str] = &[];
@@ -24,7 +25,7 @@ impl Metrics {
         let delays =
             [1., 2., 5., 7.5, 10., 20., 30., 40., 50., 60., 90., 120., 150., 180., 240., 300., 600., 900., 1800.];
         Ok(Self {
-            steps: family.steps()?,
+            steps: Steps::new(family)?,
             quality: Quality::new(Family(registry, "vpa_quality"))?,
             vpas: family.gauge("vpa_objects_count", "VPAs that this recommender serves", &of_vpas)?,
             histories: family.gauge("aggregate_container_states_count", "Container histories held", &[])?,

@@ -6,7 +6,8 @@ use core_types::NamespacedName;
 use prometheus::{IntCounterVec, IntGaugeVec, Registry, Result};
 use vpa_priority::{Action, Hold, Plan, UpdateMode, Vpa};
 
-use crate::vertical::monitoring::{Family, Steps, size_label};
+use crate::metrics::Family;
+use crate::vertical::monitoring::{Steps, size_label};
 
 pub(super) struct Metrics {
     pub(super) steps: Steps,
@@ -67,7 +68,7 @@ impl Metrics {
     pub(super) fn new(registry: &Registry) -> Result<Self> {
         let family = Family(registry, "vpa_updater");
         Ok(Self {
-            steps: family.steps()?,
+            steps: Steps::new(family)?,
             controlled: family.gauge(
                 "controlled_pods_total",
                 "Pods that may be updated",

@@ -24,9 +24,10 @@ use self::certificate::{Credentials, Identity};
 use self::registration::Registrar;
 use self::review::{Review, Subject};
 use super::cluster::Shared;
-use super::monitoring::{Family, LATENCY_BUCKETS, Steps};
+use super::monitoring::{LATENCY_BUCKETS, Steps};
 use super::{Certificates, Context, Error, WebhookConfig};
 use crate::http::Server;
+use crate::metrics::Family;
 
 /// The API server takes objects of up to 3 MiB, and a review may hold two.
 const MAX_REVIEW_BYTES: usize = 8 << 20;
@@ -48,7 +49,7 @@ impl Webhook {
         let reviewer = Reviewer {
             shared: context.shared.clone(),
             allows_in_place: config.allows_in_place,
-            steps: family.steps()?,
+            steps: Steps::new(family)?,
             pods: family.counter("admission_pods_total", "Pods admitted", &["applied"])?,
             latency: family.histogram(
                 "admission_latency_seconds",
