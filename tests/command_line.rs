@@ -16,6 +16,24 @@ fn run(line: &str, files: &[(&str, &str)]) -> Result<(Option<i32>, String)> {
 #[test]
 fn prints_its_version() -> Result<()> {
     assert_eq!(run("--version", &[])?, (Some(0), format!("autoscaler {}\n", env!("CARGO_PKG_VERSION"))));
+    assert_eq!(run("vpa updater --version", &[])?.0, Some(0));
+    Ok(())
+}
+
+#[test]
+fn alone_it_says_what_is_missing() -> Result<()> {
+    let (code, said) = run("", &[])?;
+    assert!(code == Some(2) && said.contains("--cloud-provider is required"), "{said}");
+    Ok(())
+}
+
+#[test]
+fn a_reader_that_has_left_is_no_error() -> Result<()> {
+    for line in ["crds", "completions bash"] {
+        let (_, writer) = std::io::pipe()?;
+        let output = binary().args(line.split(' ')).stdout(writer).output()?;
+        assert!(output.status.success() && output.stderr.is_empty(), "{line}: {output:?}");
+    }
     Ok(())
 }
 

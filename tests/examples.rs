@@ -82,3 +82,11 @@ async fn a_custom_provider_switches_machines_on_and_off() -> Result<()> {
     world.patch(&web, json!({"spec": {"replicas": 0}})).await?;
     autoscaler.wait_for("every machine to be off", async || Ok(rack.path().read_dir()?.next().is_none())).await
 }
+
+#[test]
+fn a_custom_provider_is_named_among_the_choices() -> Result<()> {
+    let Some(mut command) = example("custom_provider")? else { return Ok(()) };
+    let said = String::from_utf8(command.arg("--cloud-provider=rock").output()?.stderr)?;
+    assert!(said.contains("kwok, rack"), "{said}");
+    Ok(())
+}

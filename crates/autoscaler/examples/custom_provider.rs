@@ -73,9 +73,13 @@ impl CloudProvider for Rack {
     }
 
     async fn delete(&self, _group: &str, machines: &[Machine], _force: bool) -> Result<(), CloudError> {
-        let mut doomed = self.machines(true)?;
-        doomed.retain(|(id, _)| machines.iter().any(|machine| *machine.id() == **id));
-        doomed.iter().try_for_each(|(_, file)| std::fs::remove_file(file)).map_err(failed)
+        let on = self.machines(true)?;
+        let file_of = |machine: &Machine| {
+            let known = on.iter().find(|(id, _)| *machine.id() == **id);
+            known.map(|(_, file)| file).ok_or_else(|| CloudError::Refused(format!("{} is not on", machine.id())))
+        };
+        let files: Vec<_> = machines.iter().map(file_of).collect::<Result<_, _>>()?;
+        files.into_iter().try_for_each(std::fs::remove_file).map_err(failed)
     }
 }
 

@@ -126,7 +126,9 @@ impl Autoscaler {
 
     /// The provider that `--cloud-provider` names, custom or built in.
     pub(crate) async fn provider(&self, flags: &Providers, api: &Api) -> anyhow::Result<Arc<dyn CloudProvider>> {
-        let Some(connect) = self.providers.get(&flags.name) else { return flags.connect(api).await };
+        let Some(connect) = self.providers.get(&flags.name) else {
+            return flags.connect(api, self.providers.keys().map(String::as_str)).await;
+        };
         let given = ProviderFlags {
             config: flags.config.clone(),
             nodes: flags.groups.clone(),

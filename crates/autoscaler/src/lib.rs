@@ -19,6 +19,7 @@ mod logging;
 
 pub use async_trait::async_trait;
 pub use builder::{Autoscaler, ProviderFlags};
+pub use providers::contract as provider_contract;
 pub use {
     anyhow, core_types, estimator, federation_hpa, planner, price_expander, scale_down_processors, scheduling,
     vpa_priority,

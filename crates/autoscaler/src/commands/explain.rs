@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::outlook::{Format, Sources};
+use super::{outlook::Sources, output::Format};
 use crate::{Autoscaler, exit::BadInput};
 
 #[derive(clap::Args)]

@@ -1,10 +1,10 @@
 //! The command line: which job to run, and with which flags.
 
-mod crds;
 mod explain;
 mod federate;
 mod nodes;
 mod outlook;
+mod output;
 mod plan;
 #[cfg(test)]
 mod reference;
@@ -21,9 +21,12 @@ use crate::{
     logging::Logging,
 };
 
+/// The custom resource definitions, one YAML document or more each.
+const DEFINITIONS: &[&str] = &[federation_hpa::CRD, vpa_priority::CRD, vpa_recommender::CRD];
+
 /// Kubernetes autoscaling. Without a command, adds and removes nodes, taking Cluster Autoscaler's flags.
 #[derive(Parser)]
-#[command(name = "autoscaler", version, max_term_width = 120)]
+#[command(name = "autoscaler", version, propagate_version = true, max_term_width = 120)]
 #[command(
     after_help = "Cluster Autoscaler's other flags are accepted and named in the log, unless they switch on a subsystem that this \
     program lacks. docs/flags.md lists them."
@@ -65,11 +68,11 @@ impl CommandLine {
             Some(Job::Vpa(vpa)) => vpa.run(autoscaler),
             Some(Job::Federate(flags)) => flags.0.run(autoscaler),
             Some(Job::Simulate(command)) => command.run(&autoscaler),
-            Some(Job::Crds) => crds::run(),
+            Some(Job::Crds) => output::print(|out| out.write_all(DEFINITIONS.join("---\n").as_bytes())),
             Some(Job::Completions { shell }) => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut definition(), "autoscaler", &mut script);
-                Ok(std::io::Write::write_all(&mut std::io::stdout(), &script)?)
+                output::print(|out| out.write_all(&script))
             }
         }
     }

@@ -2,12 +2,13 @@
 
 use std::{sync::Arc, time::Instant};
 
+use clap::{ArgMatches, Args, Command, FromArgMatches};
 use controllers::nodes::{Config, Daemon};
 use planner::Plugins;
 
 use crate::{
     Autoscaler, exit,
-    flags::{Address, Api, Binder, Deciding, Election, FlagSet, OBJECT_NAME, Providers},
+    flags::{Address, Api, Binder, Deciding, Election, FlagSet, Flags, NO_EFFECT, OBJECT_NAME, Providers},
 };
 
 pub(super) struct Nodes {
@@ -92,5 +93,32 @@ impl Nodes {
             }
             Ok(Daemon { config, client, provider, planner, election, server }.run(stop).await?)
         })
+    }
+}
+
+/// The daemon's flags that have nothing to do with deciding, so that its command line can be pasted whole.
+pub(super) struct OtherDaemonFlags;
+
+impl Args for OtherDaemonFlags {
+    fn augment_args(command: Command) -> Command {
+        let daemon = Flags::<Nodes>::augment_args(Command::new("daemon"));
+        // To ignore --kubernetes would be to read some other cluster than the one that it names.
+        let is_taken = |name| name == Some("kubernetes") || command.get_arguments().any(|arg| arg.get_long() == name);
+        let others: Vec<_> = daemon.get_arguments().filter(|arg| !is_taken(arg.get_long())).cloned().collect();
+        command.args(others.into_iter().map(|arg| arg.help_heading(NO_EFFECT)))
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
+    }
+}
+
+impl FromArgMatches for OtherDaemonFlags {
+    fn from_arg_matches(_: &ArgMatches) -> Result<Self, clap::Error> {
+        Ok(Self)
+    }
+
+    fn update_from_arg_matches(&mut self, _: &ArgMatches) -> Result<(), clap::Error> {
+        Ok(())
     }
 }

@@ -1,26 +1,23 @@
-//! What `plan` and `explain` share: where the cluster and its groups come from, and how the answer is printed.
+//! What `plan` and `explain` share: where the cluster and its groups come from.
 
 use std::{
-    fmt::Display,
-    io::{self, BufWriter, Write},
     path::{Path, PathBuf},
     time::SystemTime,
 };
 
 use anyhow::{Context, ensure};
-use clap::{ArgMatches, Args, Command, FromArgMatches, ValueEnum};
+use clap::Args;
 use controllers::nodes::{Config, read_cluster};
 use core_types::{Cloud, CloudReader, Kind, Refresh, Timestamp};
 use inspect::{Gaps, Outlook};
 use k8s_objects::Decoder;
 use planner::{Plugins, Settings};
-use serde::Serialize;
 
-use super::nodes::Nodes;
+use super::nodes::OtherDaemonFlags;
 use crate::{
     Autoscaler,
     exit::{self, BadInput},
-    flags::{self, Deciding, Flags, NO_EFFECT, Providers},
+    flags::{self, Deciding, Flags, Providers},
 };
 
 #[derive(Args)]
@@ -126,56 +123,5 @@ impl Sources {
             inferred.cloud
         };
         Ok(Cloud { read_at: request.now, ..cloud })
-    }
-}
-
-/// The daemon's flags that have nothing to do with deciding, so that its command line can be pasted whole.
-pub(super) struct OtherDaemonFlags;
-
-impl Args for OtherDaemonFlags {
-    fn augment_args(command: Command) -> Command {
-        let daemon = Flags::<Nodes>::augment_args(Command::new("daemon"));
-        // To ignore --kubernetes would be to read some other cluster than the one that it names.
-        let is_taken = |name| name == Some("kubernetes") || command.get_arguments().any(|arg| arg.get_long() == name);
-        let others: Vec<_> = daemon.get_arguments().filter(|arg| !is_taken(arg.get_long())).cloned().collect();
-        command.args(others.into_iter().map(|arg| arg.help_heading(NO_EFFECT)))
-    }
-
-    fn augment_args_for_update(command: Command) -> Command {
-        Self::augment_args(command)
-    }
-}
-
-impl FromArgMatches for OtherDaemonFlags {
-    fn from_arg_matches(_: &ArgMatches) -> Result<Self, clap::Error> {
-        Ok(Self)
-    }
-
-    fn update_from_arg_matches(&mut self, _: &ArgMatches) -> Result<(), clap::Error> {
-        Ok(())
-    }
-}
-
-#[derive(Clone, Copy, Default, ValueEnum)]
-pub(super) enum Format {
-    #[default]
-    Text,
-    Json,
-}
-
-impl Format {
-    pub(super) fn print(self, answer: &(impl Display + Serialize)) -> anyhow::Result<()> {
-        let mut out = BufWriter::new(io::stdout().lock());
-        let written = match self {
-            Self::Text => write!(out, "{answer}"),
-            Self::Json => {
-                serde_json::to_writer_pretty(&mut out, answer).map_err(Into::into).and_then(|()| writeln!(out))
-            }
-        };
-        match written.and_then(|()| out.flush()) {
-            // A reader such as `head` has seen enough.
-            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-            result => result.context("cannot write the answer"),
-        }
     }
 }

@@ -8,7 +8,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use planner::Plugins;
 use simulator::{Exposure, ReadOptions, Report, Scenario, Trial, Verdict};
 
-use super::outlook::{Format, OtherDaemonFlags};
+use super::{nodes::OtherDaemonFlags, output::Format};
 use crate::{
     Autoscaler,
     exit::{self, BadInput},

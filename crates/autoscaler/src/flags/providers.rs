@@ -9,6 +9,7 @@ use std::{path::PathBuf, str::FromStr, sync::Arc};
 
 use anyhow::Context;
 use core_types::CloudProvider;
+use itertools::Itertools;
 use providers::{ConfigError, StartError};
 
 use super::{Api, Binder, FlagSet};
@@ -62,8 +63,12 @@ impl FlagSet for Providers {
 }
 
 impl Providers {
-    /// Checks the settings and makes the provider. Nothing in the cloud changes.
-    pub(crate) async fn connect(&self, api: &Api) -> anyhow::Result<Arc<dyn CloudProvider>> {
+    /// Checks the settings and makes the provider. Nothing in the cloud changes. `custom` names those of an embedder.
+    pub(crate) async fn connect(
+        &self,
+        api: &Api,
+        custom: impl Iterator<Item = &str>,
+    ) -> anyhow::Result<Arc<dyn CloudProvider>> {
         Ok(match self.name.as_str() {
             #[cfg(feature = "aws")]
             "aws" => Arc::new(self.aws().await?),
@@ -73,8 +78,12 @@ impl Providers {
             #[cfg(feature = "kwok")]
             "kwok" => Arc::new(self.kwok(api).await?),
             other => {
-                let names: Vec<_> = NAMES.iter().filter(|(_, built)| *built).map(|(name, _)| *name).collect();
-                return Err(BadInput::new(format!("--cloud-provider={other}: expected {}", names.join(", "))).into());
+                let built_in = NAMES.iter().filter(|(_, built)| *built).map(|(name, _)| *name);
+                let names = built_in.chain(custom).sorted().dedup().join(", ");
+                anyhow::bail!(BadInput::new(match other {
+                    "" => format!("--cloud-provider is required: one of {names}. --help lists the other commands"),
+                    _ => format!("--cloud-provider={other}: expected {names}"),
+                }));
             }
         })
     }

@@ -2,6 +2,8 @@
 
 use std::{num::NonZeroU32, path::PathBuf, sync::Arc, time::Duration};
 
+use core_types::Quantity;
+
 /// What clap asks of a parsed value.
 pub(crate) trait Value: Clone + Send + Sync + 'static {}
 
@@ -158,6 +160,18 @@ impl FlagValue for Duration {
 
     fn show(&self) -> String {
         core_types::format_duration(*self)
+    }
+}
+
+impl FlagValue for Quantity {
+    const PLACEHOLDER: &'static str = "QUANTITY";
+
+    fn parse(text: &str) -> Result<Self, String> {
+        text.parse::<Self>().map_err(|error| error.to_string())
+    }
+
+    fn show(&self) -> String {
+        self.to_string()
     }
 }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use controllers::vertical::{PrometheusConfig, RecommenderConfig};
-use core_types::{MIB, Quantity};
+use core_types::MIB;
 
 use super::{require, require_positive};
 use crate::flags::{Binder, FlagValue};
@@ -168,17 +168,5 @@ impl FlagValue for Range {
         let (unit, length) =
             Self::UNITS.into_iter().find(|(_, length)| seconds.is_multiple_of(*length)).unwrap_or(('s', 1));
         format!("{}{unit}", seconds / length)
-    }
-}
-
-impl FlagValue for Quantity {
-    const PLACEHOLDER: &'static str = "QUANTITY";
-
-    fn parse(text: &str) -> Result<Self, String> {
-        text.parse::<Self>().map_err(|error| error.to_string())
-    }
-
-    fn show(&self) -> String {
-        self.to_string()
     }
 }
