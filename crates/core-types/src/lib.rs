@@ -14,7 +14,8 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! Nothing here reads a clock or the network. The `k8s-objects` crate converts Kubernetes objects to these types.
+//! Nothing here reads a clock or the network. The `k8s-objects` crate converts Kubernetes objects to these types; with
+//! its feature `k8s-openapi`, that is `node.to_model()?.allocatable.room_for(&pod.to_model()?.shape.requests)`.
 
 mod cloud;
 mod constraints;

@@ -23,6 +23,31 @@
 //! ```
 //!
 //! An [`Estimator`] answers for one node group at a time. [`cheapest_mix`] plans across all of them at once.
+//!
+//! # From API objects
+//!
+//! The `k8s-objects` crate, with its feature `k8s-openapi`, converts them:
+//!
+//! ```
+//! # use std::{sync::Arc, time::Duration};
+//! # use core_types::{NodeGroup, PodGroup, Template};
+//! # use estimator::{BinPacking, EstimationContext, Estimator, StaticThreshold, ThresholdLimiter};
+//! # use scheduling::Snapshot;
+//! use k8s_objects::{Error, ToModel};
+//! use k8s_openapi::api::core::v1 as api;
+//!
+//! fn nodes_needed(pending: &[api::Pod], like: &api::Node) -> Result<usize, Error> {
+//!     let pods = pending.iter().map(|pod| pod.to_model().map(Arc::new)).collect::<Result<Vec<_>, _>>()?;
+//!     let (template, group) = (Template::from(like.to_model()?), NodeGroup::new("workers", 0, 100));
+//!     let limiter = ThresholdLimiter::standard(StaticThreshold::default(), Arc::new(|| Duration::ZERO));
+//!     let (mut cluster, context) = (Snapshot::default(), EstimationContext::new(&group));
+//!     Ok(BinPacking::new(limiter).estimate(&mut cluster, &PodGroup::gather(pods), &template, &context).nodes.len())
+//! }
+//! # let pod: api::Pod = serde_json::from_str(r#"{"spec": {"containers": [{"resources": {"requests": {"cpu": "3"}}}]}}"#)?;
+//! # let node: api::Node = serde_json::from_str(r#"{"status": {"allocatable": {"cpu": "4", "memory": "16Gi", "pods": "110"}}}"#)?;
+//! # assert_eq!(nodes_needed(&[pod.clone(), pod], &node)?, 2);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 mod bin_packing;
 mod limiter;

@@ -88,7 +88,7 @@ pub struct Drain {
     pub risky: bool,
 }
 
-/// An ordered list of rules, of which the first with a verdict decides. The default is [`rules::BUILT_IN`].
+/// An ordered list of rules, of which the first with a verdict decides. The default has the built-in ones.
 pub struct DrainabilityRules(Vec<Box<dyn DrainabilityRule>>);
 
 impl Default for DrainabilityRules {

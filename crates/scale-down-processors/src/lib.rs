@@ -26,12 +26,37 @@
 //! | Is a node little used? | [`Utilization`] | |
 //! | May its pods be evicted? | [`DrainabilityRules`], [`BudgetLedger`] | [`DrainabilityRule`] |
 //! | Which of the nodes that are due go together? | [`CompositeScaleDownSetProcessor`] | [`ScaleDownSetProcessor`] |
+//!
+//! # From API objects
+//!
+//! The `k8s-objects` crate, with its feature `k8s-openapi`, converts them:
+//!
+//! ```
+//! # use std::{sync::Arc, time::SystemTime};
+//! # use core_types::{BlockingPod, BlockingReason, Controllers};
+//! # use scale_down_processors::{DisruptionBudgets, DrainContext, DrainSettings, DrainabilityRules};
+//! use k8s_objects::{Error, ToModel};
+//! use k8s_openapi::api::{core::v1::Pod, policy::v1::PodDisruptionBudget};
+//!
+//! /// The first of a node's pods that keeps it from being drained, and why.
+//! fn blocker(pods: &[Pod], budgets: &[PodDisruptionBudget]) -> Result<Option<BlockingPod>, Error> {
+//!     let pods = pods.iter().map(|pod| pod.to_model().map(Arc::new)).collect::<Result<Vec<_>, _>>()?;
+//!     let budgets: DisruptionBudgets = budgets.iter().map(ToModel::to_model).collect::<Result<_, _>>()?;
+//!     // Takes it on trust that the pods' controllers exist.
+//!     let settings = &DrainSettings { skip_nodes_with_custom_controller_pods: false, ..DrainSettings::default() };
+//!     let (now, controllers) = (SystemTime::now().into(), &Controllers::new());
+//!     let context = DrainContext { now, settings, controllers, budgets: &budgets.ledger() };
+//!     Ok(DrainabilityRules::default().drain(&pods, &context).err())
+//! }
+//! # assert_eq!(blocker(&[Pod::default()], &[])?.map(|pod| pod.reason), Some(BlockingReason::NotReplicated));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 mod budgets;
 mod candidate;
 mod drainability;
 mod node_processors;
-pub mod rules;
+mod rules;
 mod set_processors;
 mod utilization;
 

@@ -5,10 +5,10 @@ use core_types::{BlockingReason, Kind, NamespacedName, ObjectKey, Owner, Phase, 
 use crate::{DrainContext, Drainability};
 
 /// A rule that is a plain function.
-pub type Rule = fn(&Pod, &DrainContext<'_>) -> Option<Drainability>;
+type Rule = fn(&Pod, &DrainContext<'_>) -> Option<Drainability>;
 
 /// The built-in rules in their order. A pod on which none has a verdict may be evicted.
-pub const BUILT_IN: &[Rule] = &[
+pub(crate) const BUILT_IN: &[Rule] = &[
     mirror,
     ended,
     controller,
@@ -22,17 +22,17 @@ pub const BUILT_IN: &[Rule] = &[
 ];
 
 /// Skips a static pod, which cannot be evicted.
-pub fn mirror(pod: &Pod, _: &DrainContext<'_>) -> Option<Drainability> {
+fn mirror(pod: &Pod, _: &DrainContext<'_>) -> Option<Drainability> {
     pod.shape.mirror.then_some(Drainability::Skip)
 }
 
 /// Skips a pod that has finished, or should have terminated long ago.
-pub fn ended(pod: &Pod, context: &DrainContext<'_>) -> Option<Drainability> {
+fn ended(pod: &Pod, context: &DrainContext<'_>) -> Option<Drainability> {
     (pod.phase == Phase::Finished || pod.is_long_terminating(context.now)).then_some(Drainability::Skip)
 }
 
 /// Blocks on a pod whose controller is of a known kind, but is missing or wants too few replicas.
-pub fn controller(pod: &Pod, context: &DrainContext<'_>) -> Option<Drainability> {
+fn controller(pod: &Pod, context: &DrainContext<'_>) -> Option<Drainability> {
     let owner = pod.owner.as_deref().filter(|_| context.settings.skip_nodes_with_custom_controller_pods)?;
     let key = ObjectKey { kind: known_kind(owner)?, name: NamespacedName::new(pod.namespace(), &owner.name) };
     let Some(replicas) = context.controllers.get(&key) else {
@@ -44,17 +44,17 @@ pub fn controller(pod: &Pod, context: &DrainContext<'_>) -> Option<Drainability>
 }
 
 /// Allows a DaemonSet's pod, which goes with its node.
-pub fn daemon_set(pod: &Pod, _: &DrainContext<'_>) -> Option<Drainability> {
+fn daemon_set(pod: &Pod, _: &DrainContext<'_>) -> Option<Drainability> {
     pod.shape.daemon_set.then_some(Drainability::Allow)
 }
 
 /// Blocks on a pod that cannot be simulated, as nobody knows whether it would fit elsewhere.
-pub fn unsupported(pod: &Pod, _: &DrainContext<'_>) -> Option<Drainability> {
+fn unsupported(pod: &Pod, _: &DrainContext<'_>) -> Option<Drainability> {
     pod.shape.unsupported.clone().map(|why| Drainability::Block(BlockingReason::Unsupported(why)))
 }
 
 /// Follows a `safe-to-evict` annotation of `true` or `on-completion`.
-pub fn safe_to_evict(pod: &Pod, _: &DrainContext<'_>) -> Option<Drainability> {
+fn safe_to_evict(pod: &Pod, _: &DrainContext<'_>) -> Option<Drainability> {
     match pod.shape.eviction.safe? {
         SafeToEvict::Yes => Some(Drainability::Allow),
         SafeToEvict::OnCompletion => Some(Drainability::AwaitCompletion),
@@ -63,13 +63,13 @@ pub fn safe_to_evict(pod: &Pod, _: &DrainContext<'_>) -> Option<Drainability> {
 }
 
 /// Blocks on a pod that nothing is known to replace.
-pub fn replicated(pod: &Pod, context: &DrainContext<'_>) -> Option<Drainability> {
+fn replicated(pod: &Pod, context: &DrainContext<'_>) -> Option<Drainability> {
     let trusted = |owner| !context.settings.skip_nodes_with_custom_controller_pods || known_kind(owner).is_some();
     (!pod.owner.as_deref().is_some_and(trusted)).then_some(Drainability::Block(BlockingReason::NotReplicated))
 }
 
 /// Blocks on a young `kube-system` pod that has no disruption budget. A pod of unknown age counts as young.
-pub fn system(pod: &Pod, context: &DrainContext<'_>) -> Option<Drainability> {
+fn system(pod: &Pod, context: &DrainContext<'_>) -> Option<Drainability> {
     let blocks = context.settings.skip_nodes_with_system_pods
         && *pod.namespace() == "kube-system"
         && (pod.created == Timestamp::EPOCH || context.now.since(pod.created) <= context.settings.system_pod_timeout)
@@ -78,13 +78,13 @@ pub fn system(pod: &Pod, context: &DrainContext<'_>) -> Option<Drainability> {
 }
 
 /// Follows a `safe-to-evict` annotation of `false`.
-pub fn not_safe_to_evict(pod: &Pod, _: &DrainContext<'_>) -> Option<Drainability> {
+fn not_safe_to_evict(pod: &Pod, _: &DrainContext<'_>) -> Option<Drainability> {
     (pod.shape.eviction.safe == Some(SafeToEvict::No))
         .then_some(Drainability::Block(BlockingReason::NotSafeToEvictAnnotation))
 }
 
 /// Blocks on a pod that would lose data kept on the node's disk.
-pub fn local_storage(pod: &Pod, context: &DrainContext<'_>) -> Option<Drainability> {
+fn local_storage(pod: &Pod, context: &DrainContext<'_>) -> Option<Drainability> {
     let volume = pod.shape.eviction.local_volume.as_ref().filter(|_| context.settings.skip_nodes_with_local_storage)?;
     Some(Drainability::Block(BlockingReason::LocalStorageRequested(volume.clone())))
 }

@@ -25,7 +25,7 @@ impl<R: Read> Window<R> {
     }
 
     pub(super) fn advance(&mut self, length: usize) {
-        self.line += self.bytes()[..length].iter().filter(|byte| **byte == b'\n').count();
+        self.line += memchr::memchr_iter(b'\n', &self.bytes()[..length]).count();
         self.start += length;
     }
 

@@ -4,7 +4,7 @@ use core_types::{
     CloudError, Expander, ExpanderContext, ExpansionOption, GIB, Node, Pod, PodGroup, PodPricing, PodShape, Price,
     Resources,
 };
-use price_expander::PriceExpander;
+use price_expander::{NodeUnfitness, PreferredNodeProvider, PriceExpander};
 
 /// A core costs 0.04, and no pod above 8 cores can be priced.
 struct ByCore;
@@ -106,4 +106,27 @@ fn an_option_that_cannot_be_priced_is_dropped_with_a_warning() {
     assert_eq!((best.len(), &*best[0].group), (1, "c"));
     assert!(context.warnings[0].message.ends_with("group a: its nodes have no price"));
     assert!(context.warnings[1].message.ends_with("group b: too large"));
+}
+
+#[test]
+fn the_ideal_node_and_the_distance_from_it_can_be_replaced() {
+    struct Large;
+    impl PreferredNodeProvider for Large {
+        fn preferred_node(&self, _: usize) -> Node {
+            Node::new("large", Resources::new(16_000, 0))
+        }
+    }
+    struct Indifferent;
+    impl NodeUnfitness for Indifferent {
+        fn unfitness(&self, _: &Node, _: &Node) -> f64 {
+            1.0
+        }
+    }
+    let choice = |mut expander: PriceExpander| {
+        let options = vec![option("small", 1, 2, 0.3), option("middling", 1, 8, 0.2), option("large", 1, 16, 0.3)];
+        expander.best_options(options, &mut ExpanderContext::default()).remove(0).group
+    };
+    assert_eq!(choice(PriceExpander::new(None)), "small");
+    assert_eq!(choice(PriceExpander::new(None).with_preferred_node(Large)), "large");
+    assert_eq!(choice(PriceExpander::new(None).with_unfitness(Indifferent)), "middling");
 }
