@@ -128,6 +128,8 @@ pub struct NodeGroup {
     pub instances: Vec<Instance>,
     /// A fresh node and its static pods, without DaemonSet pods. Growing from zero needs one.
     pub template: Option<Arc<Template>>,
+    /// What its new nodes are declared to have, even where a present node that serves as the template has none.
+    pub extra_resources: Resources,
     /// Its own options, or else the defaults.
     pub options: GroupOptions,
     /// The price of one node.

@@ -100,6 +100,10 @@ fn anonymous(node: &Node, group: &NodeGroup, settings: &NodeSettings) -> Node {
         ..node.renamed(format!("template-node-for-{}", group.id))
     };
     fresh.taints.retain(|taint| !settings.is_transient_taint(&taint.key));
+    for (name, amount) in group.extra_resources.iter().filter(|(name, _)| node.allocatable.get(name) == 0) {
+        fresh.capacity.set(name, amount);
+        fresh.allocatable.set(name, amount);
+    }
     fresh
 }
 

@@ -231,6 +231,19 @@ fn a_copied_template_lasts_until_the_provider_changes_its_own() {
 }
 
 #[test]
+fn a_copied_template_gains_only_the_declared_resources_that_its_node_lacks() {
+    let mut world = World::new(|_| {});
+    let declared = |cpu| core_types::Resources::new(cpu, 0).with("example.com/device", 2);
+    world.add_group("a", 4, 1).extra_resources = declared(64_000);
+    world.run_for(minutes(2));
+    world.add_pending("small", 1, PodShape::requesting(declared(1000)));
+    world.add_pending("large", 1, PodShape::requesting(declared(32_000)));
+    let plan = world.scan();
+    assert_eq!(world.increases(), [("a", 1)]);
+    assert_eq!(plan.scale_up.unhelped.len(), 1);
+}
+
+#[test]
 fn steering_nominates_only_free_pods_and_withdraws_its_own() {
     let mut world = World::new(|settings| settings.scale_up.steer_pods = true);
     world.add_group("a", 4, 0);
