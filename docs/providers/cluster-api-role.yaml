@@ -11,7 +11,7 @@ rules:
     verbs: [update]
   - apiGroups: [cluster.x-k8s.io]
     resources: [machinedeployments/scale, machinepools/scale, machinesets/scale]
-    verbs: [patch]
+    verbs: [update]
   # Only for groups whose capacity is not in annotations. Name your provider's kinds of template in place of "*".
   - apiGroups: [infrastructure.cluster.x-k8s.io]
     resources: ["*"]

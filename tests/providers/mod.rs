@@ -62,10 +62,13 @@ fn upstream_role_and(rules: &Value) -> Result<Value> {
 fn command(provider: &str, kubeconfig: &Path) -> Command {
     let mut command = binary();
     command.arg(format!("--cloud-provider={provider}")).arg("--kubeconfig").arg(kubeconfig);
+    scale_down_quickly(&mut command);
     command
-        .args(["--scan-interval=200ms", "--kube-client-qps=200", "--leader-elect=false"])
-        .args(SHRINK.split_whitespace());
-    command
+}
+
+fn scale_down_quickly(command: &mut Command) {
+    command.args(["--scan-interval=200ms", "--kube-client-qps=200", "--leader-elect=false"]);
+    command.args(SHRINK.split_whitespace());
 }
 
 /// Takes an empty group of 2-core nodes to three, to the one that keeps its pod, and back to none. `play` acts as the

@@ -12,6 +12,7 @@ pub(super) const GROUP: &str = "cluster.x-k8s.io";
 pub(super) const MARK: &str = "cluster.x-k8s.io/delete-machine";
 pub(super) const MIN_SIZE: &str = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-min-size";
 pub(super) const MAX_SIZE: &str = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size";
+pub(super) const OBEDIENT: &str = "autoscaler.internal/removes-marked-machines";
 const INFRASTRUCTURE: &str = "infrastructure.cluster.x-k8s.io";
 const REVISION: &str = "machinedeployment.clusters.x-k8s.io/revision";
 
@@ -92,7 +93,7 @@ impl Controllers {
             "apiVersion": format!("{GROUP}/v1beta2"), "kind": kind,
             "metadata": {
                 "namespace": self.namespace, "name": name, "labels": labels,
-                "annotations": {MIN_SIZE: min.to_string(), MAX_SIZE: max.to_string()},
+                "annotations": {MIN_SIZE: min.to_string(), MAX_SIZE: max.to_string(), OBEDIENT: "true"},
             },
             "spec": {
                 "clusterName": "workload", "replicas": replicas, "selector": {"matchLabels": labels},

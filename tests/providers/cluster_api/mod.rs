@@ -1,6 +1,7 @@
 //! The Cluster API provider, under the documented role. The tests play Cluster API's controllers.
 
 mod controllers;
+mod modes;
 mod safety;
 
 use std::sync::Mutex;
@@ -259,26 +260,4 @@ async fn grows_from_zero_and_shrinks_again() -> Result<()> {
     let mut command = command("clusterapi", &world.limited_user("single", rules).await?);
     command.arg("--node-group-auto-discovery=clusterapi:clusterName=workload");
     grow_and_shrink(&world, &Program::spawn(command)?, async || controllers.settle().await).await
-}
-
-#[tokio::test]
-async fn reaches_the_management_cluster_that_the_flags_name() -> Result<()> {
-    let Some([management, workload]) = Cluster::start_many().await? else { return Ok(()) };
-    let kubeconfig = management.limited_user("autoscaler", install(&management).await?).await?;
-    let controllers = Controllers::new(&management, &workload, "machines").await?;
-    controllers.group(DEPLOYMENT, "workers", [0, 1, 5]).await?;
-    controllers.settle().await?;
-
-    for (flags, cause) in [
-        (&[][..], "is Cluster API installed"),
-        (&["--clusterapi-cloud-config-authoritative"], "not running in a cluster"),
-    ] {
-        let output = command("clusterapi", &workload.kubeconfig).args(flags).output()?;
-        assert_eq!(output.status.code(), Some(2));
-        assert!(String::from_utf8_lossy(&output.stderr).contains(cause), "{output:?}");
-    }
-    let mut command = command("clusterapi", &workload.limited_user("autoscaler", upstream_role()?).await?);
-    command.arg("--cloud-config").arg(kubeconfig);
-    let removed = async || Ok(controllers.settle().await.and(nodes(&workload).await)?.is_empty());
-    Program::spawn(command)?.wait_for("the empty node to go", removed).await
 }

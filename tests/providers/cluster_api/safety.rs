@@ -11,7 +11,7 @@ use tokio::{runtime::Handle, task::block_in_place};
 
 use super::{
     DEPLOYMENT,
-    controllers::{Controllers, MARK},
+    controllers::{Controllers, MARK, OBEDIENT},
     start,
 };
 use crate::{harness::Cluster, providers::nodes};
@@ -107,6 +107,12 @@ async fn crashes(stage: &(Cluster, Client)) -> Result<()> {
     scene.delete(&scene.provider().await?, &["w-2"]).await??;
     scene.expect("w-0 w-1").await?;
 
+    // Nor does the mark stand in the way of a withdrawal.
+    assert!(scene.delete(&scene.crashing(1).await?, &["w-1"]).await?.is_err());
+    scene.set_replicas(3).await?;
+    scene.provider().await?.decrease(&scene.id, 1).await?;
+    scene.expect("w-0 w-1").await?;
+
     // After the replicas fell: the same request again, and a further one, before Cluster API has acted.
     let scene = Scene::new(stage, "lowered", DEPLOYMENT).await?;
     for name in ["w-1", "w-1", "w-2"] {
@@ -132,6 +138,18 @@ async fn concurrent_edits(stage: &(Cluster, Client)) -> Result<()> {
     };
     scene.delete(&scene.interrupted(1, act).await?, &["w-1"]).await??;
     scene.expect("w-0").await?;
+
+    // An increase comes before Cluster API has acted on a deletion.
+    let scene = Scene::new(stage, "regrown", DEPLOYMENT).await?;
+    let provider = scene.provider().await?;
+    scene.delete(&provider, &["w-1"]).await??;
+    let act_late = async {
+        tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+        scene.controllers.reconcile().await
+    };
+    let (increase, acted) = futures::join!(provider.increase(&scene.id, 1), act_late);
+    acted.and(Ok(increase?))?;
+    scene.expect("w-0 w-2 w-3").await?;
 
     let scene = Scene::new(stage, "grown", DEPLOYMENT).await?;
     assert_refused(scene.delete(&scene.interrupted(1, to(5)).await?, &["w-1"]).await?, "fewer Machines than replicas");
@@ -180,11 +198,25 @@ async fn late_machines(stage: &(Cluster, Client)) -> Result<()> {
     scene.interrupted(0, async |it: &Controllers| it.reconcile().await).await?.decrease(&scene.id, 2).await?;
     scene.expect("w-0 w-1 w-2").await?;
 
-    // Then an unhealthy running machine would rank with them.
+    // A machine that may have pods would rank with them if it were unhealthy, being updated, or thought to have no node.
     scene.set_replicas(4).await?;
-    let sick = json!({"conditions": [{"type": "NodeHealthy", "status": "False"}]});
-    scene.controllers.management.set_status(&scene.controllers.list("Machine").await?[0], sick).await?;
-    assert_refused(scene.provider().await?.decrease(&scene.id, 1).await, "made/w-0 would be removed");
+    for status in [
+        json!({"conditions": [{"type": "NodeHealthy", "status": "False"}]}),
+        json!({"conditions": [], "phase": "Updating"}),
+        json!({"phase": "Provisioned", "nodeRef": null}),
+    ] {
+        scene.controllers.management.set_status(&scene.controllers.list("Machine").await?[0], status).await?;
+        assert_refused(scene.provider().await?.decrease(&scene.id, 1).await, "made/w-0 could be removed");
+    }
+
+    // One whose node is not in this cluster goes only once Cluster API agrees that it has none.
+    let scene = Scene::new(stage, "nodeless", "MachineSet").await?;
+    let (provider, nodeless) = (scene.provider().await?, [Machine::Unregistered("test:////w-1.nodeless".into())]);
+    assert_refused(provider.delete(&scene.id, &nodeless, false).await, "is not in group");
+    let deleted = json!({"conditions": [{"type": "NodeHealthy", "status": "False", "reason": "NodeDeleted"}]});
+    scene.controllers.management.set_status(&scene.controllers.list("Machine").await?[1], deleted).await?;
+    provider.delete(&scene.id, &nodeless, false).await?;
+    scene.expect("w-0 w-2").await?;
 
     // One that seemed lost gets its node while it is being deleted.
     let scene = Scene::new(stage, "joined", "MachineSet").await?;
@@ -203,10 +235,13 @@ async fn pools(stage: &(Cluster, Client)) -> Result<()> {
     let scene = Scene::new(stage, "opaque", "MachinePool").await?;
     let (controllers, provider) = (&scene.controllers, scene.provider().await?);
     let of_kind = |kind: &str| json!({"spec": {"template": {"spec": {"infrastructureRef": {"kind": kind}}}}});
-    controllers.patch("MachinePool", "w", of_kind("AWSMachinePool")).await?;
-    assert_refused(scene.delete(&provider, &["w-1"]).await?, CANNOT_CHOOSE);
+    controllers.annotate("MachinePool", "w", json!({OBEDIENT: null})).await?;
+    for kind in ["AWSMachinePool", "OCIMachinePool", "UnheardOfMachinePool"] {
+        controllers.patch("MachinePool", "w", of_kind(kind)).await?;
+        assert_refused(scene.delete(&provider, &["w-1"]).await?, CANNOT_CHOOSE);
+    }
 
-    controllers.patch("MachinePool", "w", of_kind("TestMachineTemplate")).await?;
+    controllers.patch("MachinePool", "w", of_kind("AzureMachinePool")).await?;
     for name in ["w-0", "w-1", "w-2"] {
         controllers.management.delete(&controllers.path("Machine", name)).await?;
     }
@@ -219,5 +254,17 @@ async fn pools(stage: &(Cluster, Client)) -> Result<()> {
     scene.set_replicas(3).await?;
     scene.delete(&provider, &["w-0", "w-1", "w-2"]).await??;
     assert_eq!(controllers.list("MachinePool").await?[0]["spec"]["replicas"], 0);
+
+    // Azure's pools start to remove a Machine as soon as it is marked.
+    let scene = Scene::new(stage, "eager", "MachinePool").await?;
+    scene.controllers.annotate("MachinePool", "w", json!({OBEDIENT: null})).await?;
+    scene.controllers.patch("MachinePool", "w", of_kind("AzureMachinePool")).await?;
+    let take = async |it: &Controllers| {
+        it.patch("Machine", "w-1", json!({"metadata": {"finalizers": ["test.example/draining"]}})).await?;
+        it.management.delete(&it.path("Machine", "w-1")).await?;
+        it.annotate("MachinePool", "w", json!({"seen": "yes"})).await
+    };
+    scene.delete(&scene.interrupted(1, take).await?, &["w-1"]).await??;
+    assert_eq!(scene.controllers.list("MachinePool").await?[0]["spec"]["replicas"], 2);
     Ok(())
 }

@@ -11,12 +11,13 @@ mod template;
 use std::sync::Mutex;
 
 use async_trait::async_trait;
-use core_types::{Cloud, CloudError, CloudProvider, CloudReader, Machine, Refresh};
+use core_types::{Cloud, CloudError, CloudProvider, CloudReader, Machine, Name, NodeGroup, Refresh};
+use hashbrown::HashSet;
 use kube_edge::Client;
 
 pub use self::filter::Filter;
 use self::infrastructure::Infrastructure;
-use self::objects::Api;
+use self::objects::{Api, OPAQUE_POOL};
 use self::reading::{Reading, Unseen};
 use self::store::Watches;
 use crate::StartError;
@@ -51,6 +52,8 @@ pub struct ClusterApi {
     infrastructure: tokio::sync::Mutex<Infrastructure>,
     roster: Roster,
     unseen: Mutex<Unseen>,
+    /// The pools of which the log has said that they cannot shrink.
+    reported: Mutex<HashSet<Name>>,
 }
 
 impl ClusterApi {
@@ -64,7 +67,18 @@ impl ClusterApi {
             infrastructure: Default::default(),
             roster: Roster::default(),
             unseen: Mutex::default(),
+            reported: Mutex::default(),
         })
+    }
+
+    /// Unlike other holds, this one never passes.
+    fn report_opaque_pools(&self, groups: &[NodeGroup]) {
+        let mut reported = lock(&self.reported);
+        for NodeGroup { id, .. } in groups.iter().filter(|group| group.hold.as_deref() == Some(OPAQUE_POOL)) {
+            if reported.insert(id.clone()) {
+                tracing::warn!(group = %id, "{OPAQUE_POOL}, so it will grow but not shrink");
+            }
+        }
     }
 }
 
@@ -88,6 +102,7 @@ impl CloudReader for ClusterApi {
             }
         }
         self.roster.complete(&mut cloud.groups, &Nodes::new(request.nodes), request.now);
+        self.report_opaque_pools(&cloud.groups);
         Ok(cloud)
     }
 }
@@ -95,6 +110,7 @@ impl CloudReader for ClusterApi {
 #[async_trait]
 impl CloudProvider for ClusterApi {
     async fn increase(&self, group: &str, count: u32) -> Result<(), CloudError> {
+        self.await_departures(group).await;
         self.resize(group, resizing::Request::Increase(count)).await
     }
 

@@ -11,6 +11,13 @@ use crate::{ConfigError, StartError};
 /// Starts the value of each deletion mark that we write.
 pub(super) const OWN_MARK: &str = "autoscaler";
 const REVISION_ANNOTATION: &str = "machinedeployment.clusters.x-k8s.io/revision";
+const UPDATING_ANNOTATION: &str = "in-place-updates.internal.cluster.x-k8s.io/update-in-progress";
+/// The kinds of pool that remove a marked Machine first. Others, such as those for AWS and Oracle's cloud, may have
+/// Machines too, but hand their replicas straight to the cloud.
+const OBEDIENT_POOLS: [&str; 3] = ["AzureMachinePool", "DevMachinePool", "DockerMachinePool"];
+/// Vouches for a pool of another kind.
+const OBEDIENT_ANNOTATION: &str = "autoscaler.internal/removes-marked-machines";
+pub(super) const OPAQUE_POOL: &str = "this MachinePool cannot be told which machine to remove";
 
 /// The kinds that have replicas.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -158,6 +165,7 @@ record! {
     pub(super) struct Condition {
         r#type: Name,
         status: Name,
+        reason: Name,
     }
 }
 
@@ -228,7 +236,10 @@ pub(super) struct Member {
     pub(super) node: Option<Name>,
     pub(super) failure: Option<Name>,
     pub(super) deleting: bool,
-    pub(super) unhealthy: bool,
+    /// Whether Cluster API has seen that its node was deleted.
+    pub(super) lost_node: bool,
+    unhealthy: bool,
+    updating: bool,
     pub(super) mark: Option<Mark>,
 }
 
@@ -238,6 +249,7 @@ impl Member {
         let is_unhealthy = |condition: &Condition| {
             matches!(&*condition.r#type, "NodeHealthy" | "HealthCheckSucceeded") && condition.status == "False"
         };
+        let is_lost = |it: &Condition| is_unhealthy(it) && matches!(&*it.reason, "NodeNotFound" | "NodeDeleted");
         let message = status.failure_message.or(status.deprecated.v1beta1.failure_message);
         // Cluster Autoscaler's marks are times as Go prints them, which end with the monotonic clock.
         let is_ours = |value: &Name| value.starts_with(OWN_MARK) || value.contains(" m=+");
@@ -248,13 +260,24 @@ impl Member {
             node: status.node_ref.map(|node| node.name).filter(|name| !name.is_empty()),
             failure: (status.phase == "Failed").then(|| message.unwrap_or_default()),
             deleting: metadata.deletion_timestamp.is_some(),
+            lost_node: status.conditions.iter().any(is_lost),
             unhealthy: status.conditions.iter().any(is_unhealthy),
+            updating: status.phase == "Updating" || metadata.annotations.contains(UPDATING_ANNOTATION),
             mark: metadata
                 .annotations
                 .get(mark)
                 .map(|value| if is_ours(value) { Mark::Autoscaler } else { Mark::Other }),
             uid: metadata.uid,
         })
+    }
+
+    /// Whether it may have pods, and yet Cluster API could remove it before a Machine that has only just been made.
+    pub(super) fn is_exposed(&self) -> bool {
+        match self.node {
+            Some(_) => self.unhealthy || self.updating || self.mark.is_some(),
+            // Its node may have joined without Cluster API having noticed.
+            None => !self.provider_id.is_empty() && self.failure.is_none(),
+        }
     }
 
     /// Its instance id while it has no node.
@@ -302,17 +325,17 @@ impl Family<'_> {
 
     /// Whether it is a pool that leaves the choice of the machine to remove to the cloud.
     pub(super) fn is_opaque_pool(&self) -> bool {
-        // The AWS provider makes Machines for its pools, but hands their replicas straight to Auto Scaling.
-        let ignores_marks = self.head.spec.template.spec.infrastructure_ref.kind.starts_with("AWS");
-        self.head.kind == Kind::MachinePool
-            && (ignores_marks || (self.living.is_empty() && !self.head.spec.provider_ids.is_empty()))
+        let Scalable { kind, metadata, spec, .. } = self.head;
+        let obeys_marks = OBEDIENT_POOLS.contains(&&*spec.template.spec.infrastructure_ref.kind)
+            || metadata.annotations.has(OBEDIENT_ANNOTATION, "true");
+        *kind == Kind::MachinePool && (!obeys_marks || (self.living.is_empty() && !spec.provider_ids.is_empty()))
     }
 
     /// Why lowering the replicas would not remove just the Machines that we mark.
     pub(super) fn obstacle(&self) -> Option<String> {
         if self.is_opaque_pool() {
-            let is_last = self.head.spec.provider_ids.len() <= 1 && self.replicas <= 1;
-            return (!is_last).then(|| "this MachinePool cannot be told which machine to remove".into());
+            let is_last = self.head.spec.provider_ids.len() <= 1 && self.replicas.max(self.size()) <= 1;
+            return (!is_last).then(|| OPAQUE_POOL.into());
         }
         self.rollout().or_else(|| {
             (self.size() < self.replicas).then(|| "it has fewer Machines than replicas, so it would remove none".into())

@@ -16,8 +16,8 @@ use crate::roster::unreadable;
 pub(super) struct Unseen {
     /// By the object's uid: its new generation and replicas.
     pub(super) replicas: HashMap<Name, (i64, u32)>,
-    /// The uids of the Machines that are to go.
-    pub(super) condemned: HashSet<Name>,
+    /// By the uid of each Machine that is to go: its group.
+    pub(super) condemned: HashMap<Name, Name>,
 }
 
 impl Unseen {
@@ -25,7 +25,7 @@ impl Unseen {
         self.replicas.retain(|uid, (generation, _)| {
             inventory.scalables.iter().any(|it| it.metadata.uid == *uid && it.metadata.generation < *generation)
         });
-        self.condemned.retain(|uid| inventory.members.iter().any(|member| member.uid == *uid && !member.deleting));
+        self.condemned.retain(|uid, _| inventory.members.iter().any(|member| member.uid == *uid && !member.deleting));
     }
 }
 
@@ -119,7 +119,7 @@ impl<'a> Reading<'a> {
         let has_surplus = family.size() > family.replicas;
         for member in &members {
             let node = self.nodes.of(member);
-            let leaving = member.deleting || (has_surplus && self.unseen.condemned.contains(&member.uid));
+            let leaving = member.deleting || (has_surplus && self.unseen.condemned.contains_key(&member.uid));
             instances.push(instance(member, node, leaving));
             let claimed = node.filter(|node| node.provider_id.is_empty());
             cloud.claimed_nodes.extend(claimed.map(|node| (node.name.clone(), head.id.clone())));

@@ -7,13 +7,14 @@
 
 use std::time::{Duration, SystemTime};
 
-use core_types::{CloudError, Machine, Name, NamespacedName, NodeGroup, Timestamp};
+use core_types::{CloudError, InstanceState, Machine, Name, NamespacedName, NodeGroup, Timestamp};
+use k8s_objects::ObjectMeta;
 use kube_edge::{ApiError, Json, Target};
 use serde::de::IgnoredAny;
 use serde_json::json;
 
 use super::ClusterApi;
-use super::objects::{Family, Kind, Member, OWN_MARK, Scalable, comparable};
+use super::objects::{Family, Kind, Mark, Member, OPAQUE_POOL, OWN_MARK, Scalable, comparable};
 use crate::error::from_api;
 use crate::roster::{self, count, lock};
 
@@ -53,10 +54,23 @@ struct Live {
 }
 
 impl ClusterApi {
+    /// Waits a little for Cluster API to act on our deletions. If the replicas rose first, it would keep a machine that
+    /// has been drained, and make no new one.
+    pub(super) async fn await_departures(&self, id: &str) {
+        let is_condemned = |member: &Member| lock(&self.unseen).condemned.get(&member.uid).is_some_and(|it| it == id);
+        for _ in 0..MAX_STEPS {
+            let Ok(inventory) = self.watches.inventory().await else { return };
+            if !inventory.members.iter().any(|member| !member.deleting && is_condemned(member)) {
+                return;
+            }
+            tokio::time::sleep(PAUSE).await;
+        }
+    }
+
     pub(super) async fn resize(&self, id: &str, request: Request<'_>) -> Result<(), CloudError> {
-        let (_, _turn) = self.roster.take_turn(id).await?;
+        let (known, _turn) = self.roster.take_turn(id).await?;
         let mut marked = Vec::new();
-        let outcome = self.converge(id, request, &mut marked).await;
+        let outcome = self.converge(known, request, &mut marked).await;
         // After any other failure the replicas may have fallen, and the marks must stay to say who goes.
         if let Err(CloudError::Refused(_)) = outcome {
             for name in marked {
@@ -70,10 +84,11 @@ impl ClusterApi {
 
     async fn converge(
         &self,
-        id: &str,
+        mut group: NodeGroup,
         request: Request<'_>,
         marked: &mut Vec<NamespacedName>,
     ) -> Result<(), CloudError> {
+        let id = &group.id.clone();
         let refused = |why: String| CloudError::Refused(format!("group {id}: {why}"));
         let (kind, name) = Kind::parse_id(id).ok_or_else(|| refused("no such group".into()))?;
         let object = self.api.resource(kind).namespace(&name.namespace).named(&name.name);
@@ -85,11 +100,12 @@ impl ClusterApi {
             if !self.settings.manages(&live.head) {
                 return Err(refused("it is no longer a node group".into()));
             }
-            let (min, max) = self.settings.bounds(&live.head).map_err(refused)?;
-            match next_step(&live, &NodeGroup::new(id, min, max), request, &leaving, &self.settings.group)? {
+            (group.min, group.max) = self.settings.bounds(&live.head).map_err(refused)?;
+            match next_step(&live, &group, request, &leaving, &self.settings.group)? {
                 Step::Wait => {}
                 Step::Remark { add, remove, leaving: all } => {
                     leaving.extend(all.into_iter().cloned());
+                    lock(&self.unseen).condemned.retain(|uid, _| remove.iter().all(|spared| spared.uid != *uid));
                     for (member, present) in add.iter().map(|it| (it, true)).chain(remove.iter().map(|it| (it, false)))
                     {
                         marked.extend(present.then(|| member.name.clone()));
@@ -98,7 +114,7 @@ impl ClusterApi {
                 }
                 Step::Scale { replicas, condemned } => match self.set_replicas(&object, &live.head, replicas).await {
                     Ok(()) => {
-                        lock(&self.unseen).condemned.extend(condemned.iter().map(|member| member.uid.clone()));
+                        lock(&self.unseen).condemned.extend(condemned.iter().map(|it| (it.uid.clone(), id.clone())));
                         if let Request::Delete { machines, .. } = request {
                             self.roster.forget(id, machines);
                         }
@@ -169,8 +185,13 @@ impl ClusterApi {
     async fn set_replicas(&self, object: &Target, head: &Scalable, replicas: u32) -> Result<(), ApiError> {
         let changes = head.spec.replicas != Some(replicas);
         if changes {
-            let patch = json!({"metadata": {"resourceVersion": head.metadata.resource_version}, "spec": {"replicas": replicas}});
-            self.api.client.merge_patch::<IgnoredAny>(&object.clone().subresource("scale"), &patch).await?;
+            let ObjectMeta { namespace, name, resource_version, .. } = &head.metadata;
+            let scale = json!({
+                "apiVersion": "autoscaling/v1", "kind": "Scale", "spec": {"replicas": replicas},
+                "metadata": {"namespace": namespace, "name": name, "resourceVersion": resource_version},
+            });
+            // Every role written for Cluster Autoscaler allows an update, but only recent ones allow a patch.
+            self.api.client.update::<IgnoredAny>(&object.clone().subresource("scale"), &scale).await?;
         }
         let generation = head.metadata.generation + i64::from(changes);
         lock(&self.unseen).replicas.insert(head.metadata.uid.clone(), (generation, replicas));
@@ -199,7 +220,7 @@ fn next_step<'a>(
     match request {
         Request::Increase(count) => roster::raised(group, family.replicas, count).map(scale),
         _ if is_behind => Ok(Step::Wait),
-        Request::Withdraw(count) => withdraw(&family, group, count).map(scale),
+        Request::Withdraw(count) => withdraw(&family, group, count),
         Request::Delete { machines, force } if family.is_opaque_pool() => {
             empty_pool(&family, group, machines, force).map(scale)
         }
@@ -211,30 +232,41 @@ fn next_step<'a>(
                 found.ok_or_else(|| roster::foreign(machine, &group.id))
             };
             let named: Result<Vec<_>, _> = machines.iter().map(find).chain(leaving.iter().map(Ok)).collect();
-            delete(&family, group, &named?, force)
+            // Azure's pools remove a marked Machine at once, and would replace it unless the replicas followed.
+            let is_taken = |member: &&Member| member.deleting && leaving.iter().any(|ours| ours.uid == member.uid);
+            let taken = if head.kind == Kind::MachinePool { count(members.iter().filter(is_taken)) } else { 0 };
+            let shortfall = family.replicas.saturating_sub(family.size());
+            let replicas = roster::lowered(group, family.replicas, taken.min(shortfall), force)?;
+            delete(&Family { replicas, ..family }, group, &named?, force)
         }
     }
 }
 
-/// A machine without a node is found only while it still has none.
+/// A machine without a node is found only while Cluster API agrees that it has none.
 fn find_member<'a>(members: &'a [Member], machine: &Machine, api_group: &str) -> Option<&'a Member> {
     let Machine::Registered(node) = machine else {
-        return members.iter().find(|member| member.node.is_none() && member.stand_in_id() == *machine.id());
+        return members.iter().find(|member| {
+            let is_named = member.stand_in_id() == *machine.id();
+            (member.node.is_none() && is_named)
+                || (member.lost_node && (is_named || member.provider_id == *machine.id()))
+        });
     };
     let annotation = |name| node.annotations.get(&format!("{api_group}/{name}")).cloned().unwrap_or_default();
     let annotated = NamespacedName::new(annotation("cluster-namespace"), annotation("machine"));
     let id = &node.provider_id;
+    // A node's name may pass to another machine.
+    let could_be = |other: &Name| id.is_empty() || other.is_empty() || comparable(other) == comparable(id);
     let tests: [&dyn Fn(&&Member) -> bool; 4] = [
         &|member| !id.is_empty() && member.provider_id == *id,
         &|member| member.name == annotated,
-        &|member| member.node.as_ref() == Some(&node.name),
+        &|member| member.node.as_ref() == Some(&node.name) && could_be(&member.provider_id),
         &|member| member.node.is_none() && !id.is_empty() && comparable(&member.provider_id) == comparable(id),
     ];
     tests.into_iter().find_map(|test| members.iter().find(test))
 }
 
 /// A Machine made during the withdrawal has no node, so Cluster API removes it before any healthy, unmarked one.
-fn withdraw(family: &Family<'_>, group: &NodeGroup, count: u32) -> Result<u32, CloudError> {
+fn withdraw<'a>(family: &Family<'a>, group: &NodeGroup, demand: u32) -> Result<Step<'a>, CloudError> {
     let pool = &family.head.spec.provider_ids;
     if let Some(rollout) = family.rollout() {
         return Err(refusal(group, rollout));
@@ -242,13 +274,20 @@ fn withdraw(family: &Family<'_>, group: &NodeGroup, count: u32) -> Result<u32, C
     if family.head.kind == Kind::MachinePool && !(pool.is_empty() && family.living.is_empty()) {
         return Err(refusal(group, "the pool may be starting a machine, and could then end a running one"));
     }
-    if let Some(member) = family.living.iter().find(|it| it.node.is_some() && (it.unhealthy || it.mark.is_some())) {
-        return Err(refusal(
-            group,
-            format!("the Machine {} would be removed before one that is starting", member.name),
-        ));
+    if count(group.instances.iter().filter(|it| it.state == InstanceState::Running)) > family.size() {
+        return Err(refusal(group, "some of its running machines are not listed"));
     }
-    roster::withdrawn(group, family.replicas, count, family.size())
+    let replicas = roster::withdrawn(group, family.replicas, demand, family.size())?;
+    let left_over: Vec<_> = family.living.iter().copied().filter(|it| it.mark == Some(Mark::Autoscaler)).collect();
+    if !left_over.is_empty() {
+        return Ok(Step::Remark { add: Vec::new(), remove: left_over, leaving: Vec::new() });
+    }
+    match family.living.iter().find(|member| member.is_exposed()) {
+        Some(Member { name, .. }) => {
+            Err(refusal(group, format!("the Machine {name} could be removed before one that is starting")))
+        }
+        None => Ok(Step::Scale { replicas, condemned: Vec::new() }),
+    }
 }
 
 /// When every machine goes, it does not matter that the cloud chooses.
@@ -258,8 +297,10 @@ fn empty_pool(family: &Family<'_>, group: &NodeGroup, machines: &[Machine], forc
     if let Some(machine) = machines.iter().find(|machine| !pool.iter().any(|id| same(id, machine))) {
         return Err(roster::foreign(machine, &group.id));
     }
-    if family.replicas > count(pool) || !pool.iter().all(|id| machines.iter().any(|machine| same(id, machine))) {
-        return Err(refusal(group, "this MachinePool cannot be told which machine to remove"));
+    if family.replicas.max(family.size()) > count(pool)
+        || !pool.iter().all(|id| machines.iter().any(|machine| same(id, machine)))
+    {
+        return Err(refusal(group, OPAQUE_POOL));
     }
     roster::lowered(group, family.replicas, family.replicas, force)
 }
