@@ -88,6 +88,14 @@ impl Moto {
         Ok(elements(&reply, "InstanceId").into_iter().map(node).collect())
     }
 
+    /// The access key and secret of a new user.
+    async fn user(&self, name: &str, policy: &Value) -> Result<[String; 2]> {
+        self.call("iam", "CreateUser", &format!("UserName={name}")).await?;
+        self.call("iam", "PutUserPolicy", &format!("UserName={name} PolicyName=p PolicyDocument={policy}")).await?;
+        let reply = self.call("iam", "CreateAccessKey", &format!("UserName={name}")).await?;
+        Ok(["AccessKeyId", "SecretAccessKey"].map(|name| elements(&reply, name).concat()))
+    }
+
     fn provider(&self, key: &str, secret: &str) -> Result<Aws> {
         let credentials = SharedCredentialsProvider::new(Credentials::new(key, secret, None, None, "test"));
         let access = SdkConfig::builder().region(aws_config::Region::new(REGION)).endpoint_url(&self.url);
@@ -196,10 +204,12 @@ async fn signs_its_calls_and_needs_only_the_documented_actions(moto: &Moto) -> R
     // moto evaluates a policy's actions, but not conditions on tags.
     let mut policy: Value = serde_json::from_str(POLICY)?;
     policy["Statement"][1].as_object_mut().context("no statement")?.remove("Condition");
-    moto.call("iam", "CreateUser", "UserName=autoscaler").await?;
-    moto.call("iam", "PutUserPolicy", &format!("UserName=autoscaler PolicyName=p PolicyDocument={policy}")).await?;
-    let reply = moto.call("iam", "CreateAccessKey", "UserName=autoscaler").await?;
-    let [key, secret] = ["AccessKeyId", "SecretAccessKey"].map(|name| elements(&reply, name).concat());
+    let [key, secret] = moto.user("autoscaler", &policy).await?;
+    // Cluster Autoscaler does without these.
+    for (statement, action) in [(0, "ec2:DescribeInstanceTypes"), (1, "autoscaling:SetInstanceProtection")] {
+        policy["Statement"][statement]["Action"].as_array_mut().context("no actions")?.retain(|it| it != action);
+    }
+    let [lesser_key, lesser_secret] = moto.user("lesser", &policy).await?;
     let nodes = moto.nodes("b").await?;
     moto.post("none", "/moto-api/reset-auth", "text/plain", "0".into()).await?;
 
@@ -211,16 +221,32 @@ async fn signs_its_calls_and_needs_only_the_documented_actions(moto: &Moto) -> R
     provider.increase("b", 2).await?;
     provider.decrease("b", 0).await?;
     provider.delete("b", &[Machine::Registered(nodes[0].clone().into())], false).await?;
-    assert_eq!(read(&provider, nodes).await?.groups[1].target, contract::SIZE + 1);
+    assert_eq!(read(&provider, nodes.clone()).await?.groups[1].target, contract::SIZE + 1);
+
+    let lesser = moto.provider(&lesser_key, &lesser_secret)?;
+    for (group, described) in read(&lesser, nodes.clone()).await?.groups.iter().zip(&groups) {
+        assert_eq!(group.template, described.template);
+    }
+    lesser.increase("b", 1).await?;
+    lesser.decrease("b", 0).await?;
+    lesser.delete("b", &[Machine::Registered(nodes[1].clone().into())], false).await?;
+    assert_eq!(read(&lesser, nodes).await?.groups[1].target, contract::SIZE + 1);
+    let denied = lesser.request_durations().with_label_values(&["SetInstanceProtection", "AccessDenied"]);
+    assert_eq!(denied.get_sample_count(), 1);
     Ok(())
 }
 
 #[tokio::test]
 async fn grows_from_zero_and_shrinks_again() -> Result<()> {
     let (Some(world), Some(moto)) = (World::start([]).await?, Moto::start().await?) else { return Ok(()) };
-    moto.launch_template("plain", "m5.large", "").await?;
-    moto.group("workers", [0, 0, 5], FROM_TEMPLATE).await?;
+    moto.launch_template("plain", "m5a.large", "").await?;
+    moto.group("on-demand", [0, 0, 5], FROM_TEMPLATE).await?;
+    moto.launch_template("spot", "m5.large", "LaunchTemplateData.InstanceMarketOptions.MarketType=spot").await?;
+    moto.group("workers", [0, 0, 5], "LaunchTemplate.LaunchTemplateName=spot").await?;
+    // The group whose nodes register is the cheaper only at its spot price.
+    let prices = "{instanceTypes: {m5a.large: 0.086, m5.large: 0.096}, spotInstanceTypes: {m5.large: 0.035}}";
     let mut command = command("aws", &world.limited);
+    command.arg("--prices").arg(world.write("prices.yaml", prices)?);
     command.arg(format!("--node-group-auto-discovery=asg:tag={TAG}")).arg("--nodes=0:3:mistyped");
     command.envs([("AWS_ACCESS_KEY_ID", "test"), ("AWS_SECRET_ACCESS_KEY", "test"), ("AWS_REGION", REGION)]);
     command.env("AWS_ENDPOINT_URL", &moto.url);
@@ -238,6 +264,8 @@ async fn grows_from_zero_and_shrinks_again() -> Result<()> {
         Ok(())
     };
     grow_and_shrink(&world, &autoscaler, register).await?;
+    assert!(moto.nodes("on-demand").await?.is_empty());
+    assert!(autoscaler.log().contains("0.1050/h"), "{}", autoscaler.log());
     assert!(autoscaler.log().contains("there is no such Auto Scaling group"), "{}", autoscaler.log());
     let calls = "cluster_autoscaler_aws_request_duration_seconds_count";
     assert_eq!(autoscaler.metric(calls, &[r#"endpoint="TerminateInstanceInAutoScalingGroup""#]).await?, 3.0);

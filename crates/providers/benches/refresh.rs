@@ -7,7 +7,7 @@
 #[path = "../tests/providers/aws/script.rs"]
 mod script;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
@@ -24,6 +24,7 @@ use serde_json::{Value, json};
 
 const GROUPS: usize = 500;
 const MACHINES_EACH: usize = 10;
+const PAGE: usize = 500;
 const INTERVAL: Duration = Duration::from_secs(10);
 
 fn groups() -> impl Iterator<Item = String> + Clone {
@@ -34,9 +35,19 @@ fn machines() -> impl Iterator<Item = (String, String)> {
     groups().flat_map(|group| (0..MACHINES_EACH).map(move |index| (group.clone(), format!("{group}{index}"))))
 }
 
-/// Reads once, and then for so many simulated `minutes`, which should outlast the provider's caches.
-async fn measure(name: &str, minutes: u32, provider: &dyn CloudReader, nodes: Vec<Node>, calls: impl Fn() -> usize) {
+/// Connects and reads once, and then reads for so many simulated `minutes`, which should outlast the provider's caches.
+async fn measure(
+    name: &str,
+    minutes: u32,
+    connect: impl Future<Output = impl CloudReader>,
+    nodes: Vec<Node>,
+    calls: impl Fn() -> usize,
+) {
     let (nodes, defaults): (Vec<_>, _) = (nodes.into_iter().map(Arc::new).collect(), GroupOptions::default());
+    let ids: HashSet<_> = nodes.iter().map(|node| &node.provider_id).collect();
+    assert_eq!(ids.len(), GROUPS * MACHINES_EACH);
+    let start = Instant::now();
+    let (provider, connecting) = (connect.await, start.elapsed());
     let refresh = async |round: u32| {
         let start = Instant::now();
         let request = Refresh { now: Timestamp::EPOCH + INTERVAL * round, nodes: &nodes, defaults: &defaults };
@@ -45,10 +56,13 @@ async fn measure(name: &str, minutes: u32, provider: &dyn CloudReader, nodes: Ve
             cloud.groups.iter().filter(|group| group.error.is_none() && group.template.is_some()).count(),
             GROUPS
         );
-        assert_eq!(cloud.groups.iter().map(|group| group.instances.len()).sum::<usize>(), nodes.len());
+        assert!(
+            cloud.groups.iter().all(|it| it.target as usize == MACHINES_EACH && it.instances.len() == MACHINES_EACH)
+        );
+        assert!(ids == cloud.groups.iter().flat_map(|group| &group.instances).map(|instance| &instance.id).collect());
         elapsed
     };
-    let (first, first_calls) = (refresh(0).await, calls());
+    let (first, first_calls) = (connecting + refresh(0).await, calls());
     let (rounds, mut total) = (minutes * 60 / INTERVAL.as_secs() as u32, Duration::ZERO);
     for round in 1..=rounds {
         total += refresh(round).await;
@@ -60,19 +74,32 @@ async fn measure(name: &str, minutes: u32, provider: &dyn CloudReader, nodes: Ve
     );
 }
 
+/// A list in pages of the size that clients ask for, each naming the next by its index; any other document, whole.
+fn pages(document: Value) -> Vec<String> {
+    let Some(items) = document["items"].as_array().filter(|items| !items.is_empty()) else {
+        return vec![document.to_string()];
+    };
+    let page = |(next, page): (usize, &[Value])| {
+        let next = if next * PAGE < items.len() { next.to_string() } else { String::new() };
+        json!({"metadata": {"resourceVersion": "1", "continue": next}, "items": page}).to_string()
+    };
+    (1..).zip(items.chunks(PAGE)).map(page).collect()
+}
+
 /// An API server with these documents, by path, in which nothing changes.
 async fn api_server(documents: impl IntoIterator<Item = (String, Value)>) -> (Client, impl Fn() -> usize) {
-    let documents: Arc<HashMap<_, _>> =
-        Arc::new(documents.into_iter().map(|(path, it)| (path, it.to_string())).collect());
+    let documents: Arc<HashMap<_, _>> = Arc::new(documents.into_iter().map(|(path, it)| (path, pages(it))).collect());
     let (listener, calls) =
         (tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap(), Arc::new(AtomicUsize::new(0)));
     let (url, counter) = (format!("http://{}", listener.local_addr().unwrap()), calls.clone());
     let routes = axum::Router::new().fallback(async move |uri: Uri| {
         counter.fetch_add(1, Ordering::Relaxed);
-        if uri.query().is_some_and(|query| query.contains("watch=true")) {
+        let query: HashMap<_, _> = form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes()).collect();
+        if query.contains_key("watch") {
             return Body::from_stream(futures::stream::pending::<std::io::Result<String>>());
         }
-        Body::from(documents[uri.path()].clone())
+        let page: usize = query.get("continue").and_then(|page| page.parse().ok()).unwrap_or(0);
+        Body::from(documents[uri.path()][page].clone())
     });
     tokio::spawn(axum::serve(listener, routes).into_future());
     (Client::connect(Connection::Url(url), RateLimit::NONE).await.unwrap(), move || calls.load(Ordering::Relaxed))
@@ -82,17 +109,16 @@ async fn aws() {
     let script =
         script::Script::start(groups().map(|name| (name.clone(), script::Group::new(&name, MACHINES_EACH)))).await;
     let nodes = groups().flat_map(|group| script.state().nodes(&group)).collect();
-    measure("aws", 30, &script.provider(script::Script::settings()), nodes, || script.state().calls.len()).await;
+    measure("aws", 60, async { script.provider(script::Script::settings()) }, nodes, || script.state().calls.len())
+        .await;
 }
 
 async fn grpc() {
     let template = Node::new("template", Resources::new(4000, 16 * GIB).with_pods(110));
     let groups = groups().map(|id| Group::new(&id, 0, 20, template.clone()).with_running(MACHINES_EACH as u32));
     let cloud = TestCloud::start(groups).await.unwrap();
-    measure("externalgrpc", 2, &ExternalGrpc::new(&cloud.config()).unwrap(), cloud.nodes(), || {
-        cloud.state().calls.values().sum()
-    })
-    .await;
+    let connect = async { ExternalGrpc::new(&cloud.config()).unwrap() };
+    measure("externalgrpc", 2, connect, cloud.nodes(), || cloud.state().calls.values().sum()).await;
 }
 
 async fn cluster_api() {
@@ -129,14 +155,8 @@ async fn cluster_api() {
     ];
     let (client, calls) = api_server(documents.map(|(path, document)| (format!("/apis{path}"), document))).await;
     let nodes = machines().map(|(_, name)| Node::new(name, Resources::default())).collect();
-    measure(
-        "clusterapi",
-        2,
-        &ClusterApi::connect(client, cluster_api::Settings::default()).await.unwrap(),
-        nodes,
-        calls,
-    )
-    .await;
+    let connect = async { ClusterApi::connect(client, cluster_api::Settings::default()).await.unwrap() };
+    measure("clusterapi", 10, connect, nodes, calls).await;
 }
 
 async fn kwok() {
@@ -148,7 +168,7 @@ async fn kwok() {
         annotations: [("kwok.x-k8s.io/node", "fake"), ("cluster-autoscaler.kwok.nodegroup/name", &group)].into(),
         ..Node::new(format!("kwok:{name}"), Resources::default())
     });
-    measure("kwok", 2, &Kwok::connect(client, "default", "kwok").await.unwrap(), nodes.collect(), calls).await;
+    measure("kwok", 2, async { Kwok::connect(client, "default", "kwok").await.unwrap() }, nodes.collect(), calls).await;
 }
 
 #[tokio::main(flavor = "current_thread")]

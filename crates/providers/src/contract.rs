@@ -204,6 +204,8 @@ impl Trial<'_> {
                     expect(&format!("while {mishap:?}, the list"), &staying(find(&cloud, &self.group)?), &running)?;
                 }
             }
+            let withdrawal = self.provider().decrease(&self.group, 1).await;
+            expect(&format!("while {mishap:?}, the refusal of a withdrawal"), withdrawal.is_err(), true)?;
             self.fixture.set_mishap(&self.group, mishap, false).await;
             expect("the running machines", &self.settled(SIZE).await?, &running)?;
         }

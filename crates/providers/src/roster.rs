@@ -55,8 +55,8 @@ impl Roster {
         let mut before = std::mem::take(&mut *entries);
         let listed: HashSet<Name> = groups.iter().flat_map(|group| &group.instances).map(|it| it.id.clone()).collect();
         let omitted = |group: &NodeGroup| -> Vec<Instance> {
-            let running = group.instances.iter().filter(|instance| instance.state == InstanceState::Running);
-            running.filter(|it| !listed.contains(&it.id) && nodes.is_alive(&it.id)).cloned().collect()
+            let staying = group.instances.iter().filter(|instance| instance.state != InstanceState::Deleting);
+            staying.filter(|it| !listed.contains(&it.id) && nodes.is_alive(&it.id)).cloned().collect()
         };
         for group in groups.iter_mut() {
             let last = before.remove(&group.id).map(|entry| entry.group);

@@ -31,6 +31,7 @@ pub(crate) struct Providers {
     pub(crate) groups: Vec<String>,
     pub(crate) discovery: Vec<String>,
     config_is_authoritative: bool,
+    sizes_from_names: bool,
 }
 
 impl FlagSet for Providers {
@@ -53,7 +54,12 @@ impl FlagSet for Providers {
             &mut self.config_is_authoritative,
             "Without --cloud-config, reach the management cluster from inside it and not through --kubeconfig",
         );
-        flags.no_effect::<bool>("aws-use-static-instance-list bulk-mig-instances-listing-enabled regional");
+        flags.one(
+            "aws-use-static-instance-list",
+            &mut self.sizes_from_names,
+            "Ask EC2 only about the instance types whose names do not tell their size",
+        );
+        flags.no_effect::<bool>("bulk-mig-instances-listing-enabled regional");
         flags.no_effect::<String>(
             "cluster-name user-agent cloud-provider-gce-l7lb-src-cidrs cloud-provider-gce-lb-src-cidrs",
         );
@@ -97,6 +103,7 @@ impl Providers {
             groups: parsed("nodes", &self.groups)?,
             filters: parsed("node-group-auto-discovery", &self.discovery)?,
             overrides: overrides.with_context(|| self.bad_config())?.unwrap_or_default(),
+            sizes_from_names: self.sizes_from_names,
             ..Settings::default()
         };
         if settings.groups.is_empty() && settings.filters.is_empty() {

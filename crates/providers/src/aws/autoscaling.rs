@@ -1,10 +1,11 @@
 //! The calls to Auto Scaling, and its replies as far as they are read.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use core_types::{InstanceState, Name, Timestamp};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::TagFilter;
 use super::catalog::Requirements;
 use super::client::{Client, Failure, List, Query};
 use crate::roster::count;
@@ -15,6 +16,8 @@ const MAX_PAGES: usize = 1000;
 const PROTECTIONS_AT_ONCE: usize = 50;
 
 /// An Auto Scaling group. Its name and sizes have no defaults, so that no other reply passes for an empty group.
+///
+/// Its sizes count instances, whatever weight these have.
 #[derive(Clone, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub(super) struct Asg {
@@ -44,6 +47,7 @@ pub(super) struct Member {
     availability_zone: String,
     pub(super) lifecycle_state: String,
     pub(super) protected_from_scale_in: bool,
+    weighted_capacity: Option<String>,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -53,7 +57,7 @@ struct Tag {
     value: String,
 }
 
-#[derive(Clone, Default, PartialEq, Eq, Hash, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 pub(super) struct TemplateRef {
     pub(super) launch_template_id: String,
@@ -95,13 +99,17 @@ pub(super) struct Distribution {
 pub(super) struct Activity {
     pub(super) description: String,
     pub(super) start_time: Timestamp,
-    pub(super) status_code: String,
+    status_code: String,
     pub(super) status_message: String,
 }
 
 impl Activity {
+    pub(super) fn has_failed(&self) -> bool {
+        matches!(&*self.status_code, "Failed" | "Cancelled")
+    }
+
     pub(super) fn is_unfinished(&self) -> bool {
-        !matches!(&*self.status_code, "Successful" | "Failed" | "Cancelled")
+        self.status_code != "Successful" && !self.has_failed()
     }
 }
 
@@ -147,12 +155,33 @@ impl Asg {
         self.desired_capacity.saturating_sub(count(self.staying()))
     }
 
+    /// The units of capacity that each instance counts for. Absent unless all count alike.
+    fn weight(&self) -> Option<u32> {
+        let mut of_types = self.overrides().iter().map(|it| it.weighted_capacity.as_deref().unwrap_or("1"));
+        let first = of_types.next().unwrap_or("1");
+        // An instance keeps its weight when its type is taken off the list.
+        let mut others = of_types.chain(self.staying().filter_map(|member| member.weighted_capacity.as_deref()));
+        let counts_resources = matches!(self.desired_capacity_type.as_deref(), Some("vcpu" | "memory-mib"));
+        let is_uniform = !counts_resources && others.all(|weight| weight == first);
+        first.parse().ok().filter(|weight| is_uniform && *weight > 0)
+    }
+
+    /// Auto Scaling overshoots a capacity that no whole number of instances meets.
+    fn sized_in_instances(mut self) -> Self {
+        let weight = self.weight().unwrap_or(1);
+        self.min_size = self.min_size.div_ceil(weight);
+        self.desired_capacity = self.desired_capacity.div_ceil(weight);
+        self.max_size = (self.max_size / weight).max(self.desired_capacity);
+        if let Some(MixedPolicy { instances_distribution: mix, .. }) = &mut self.mixed_instances_policy {
+            mix.on_demand_base_capacity = mix.on_demand_base_capacity.div_ceil(weight);
+        }
+        self
+    }
+
     /// Why it cannot be managed.
     pub(super) fn fault(&self) -> Option<&'static str> {
-        let is_weighted =
-            self.overrides().iter().any(|it| it.weighted_capacity.as_deref().is_some_and(|weight| weight != "1"));
-        if is_weighted || matches!(self.desired_capacity_type.as_deref(), Some("vcpu" | "memory-mib")) {
-            return Some("its capacity is weighted, and so is not a number of instances");
+        if self.weight().is_none() {
+            return Some("its instances may differ in weight, so its capacity is not a number of instances");
         }
         self.status.as_ref().is_some_and(|status| !status.is_empty()).then_some("it is being deleted")
     }
@@ -174,17 +203,21 @@ impl Client {
         Ok(groups)
     }
 
-    pub(super) async fn groups_tagged(&self, TagFilter(tags): &TagFilter) -> Result<Vec<Asg>, Failure> {
+    /// The groups with each of these keys, and with one of its values if it has any.
+    pub(super) async fn groups_tagged(&self, tags: &BTreeMap<&str, BTreeSet<&str>>) -> Result<Vec<Asg>, Failure> {
         let mut query = Query::new("DescribeAutoScalingGroups");
-        for (index, (key, value)) in (1..).zip(tags) {
-            let (name, value) = if value.is_empty() { ("tag-key".into(), key) } else { (format!("tag:{key}"), value) };
-            query = query.with(&format!("Filters.member.{index}.Name"), name);
-            query = query.with(&format!("Filters.member.{index}.Values.member.1"), value);
+        for (index, (key, values)) in (1..).zip(tags) {
+            let [name, list] = ["Name", "Values.member"].map(|part| format!("Filters.member.{index}.{part}"));
+            query = if values.is_empty() {
+                query.with(&name, "tag-key").with_each(&list, [key])
+            } else {
+                query.with(&name, format!("tag:{key}")).with_each(&list, values)
+            };
         }
         // Services that imitate the API do not all filter, and another cluster's group must never be taken for ours.
         let mut groups = self.every_page(query).await?;
         groups.retain(|group| {
-            tags.iter().all(|(key, value)| group.tag(key).is_some_and(|it| value.is_empty() || it == value))
+            tags.iter().all(|(key, values)| group.tag(key).is_some_and(|it| values.is_empty() || values.contains(it)))
         });
         Ok(groups)
     }
@@ -207,7 +240,7 @@ impl Client {
         let (mut query, mut groups) = (first.clone(), Vec::new());
         for _ in 0..MAX_PAGES {
             let Reply { page } = self.autoscaling(query).await?;
-            groups.extend(page.auto_scaling_groups.items);
+            groups.extend(page.auto_scaling_groups.items.into_iter().map(Asg::sized_in_instances));
             let Some(token) = page.next_token.filter(|token| !token.is_empty()) else { return Ok(groups) };
             query = first.clone().with("NextToken", token);
         }
@@ -229,13 +262,14 @@ impl Client {
         let Reply { page } =
             self.autoscaling(Query::new("DescribeScalingActivities").with("AutoScalingGroupName", group)).await?;
         let mut launches = page.activities.items;
-        launches.retain(|activity| activity.description.starts_with("Launching"));
+        launches.retain(|it| it.description.starts_with("Launching") && !it.description.contains("into warm pool"));
         launches.sort_by_key(|activity| std::cmp::Reverse(activity.start_time));
         Ok(launches)
     }
 
-    pub(super) async fn set_desired_capacity(&self, group: &str, capacity: u32) -> Result<(), Failure> {
-        let query = Query::new("SetDesiredCapacity").with("AutoScalingGroupName", group);
+    pub(super) async fn set_desired_capacity(&self, group: &Asg, instances: u32) -> Result<(), Failure> {
+        let capacity = instances.saturating_mul(group.weight().unwrap_or(1));
+        let query = Query::new("SetDesiredCapacity").with("AutoScalingGroupName", &group.name);
         self.command(query.with("DesiredCapacity", capacity).with("HonorCooldown", false)).await
     }
 

@@ -9,13 +9,14 @@ use serde::Deserialize;
 
 use super::autoscaling::{Asg, TemplateRef};
 use super::client::{Client, Failure, List, Query};
+use super::type_names;
 use crate::cache::Cache;
 
 /// `$Latest` and `$Default` move without any change to the group.
 const LAUNCHES_LAST: Duration = Duration::from_mins(20);
 const NODEGROUPS_LAST: Duration = Duration::from_mins(6);
 const FACTS_LAST: Duration = Duration::from_hours(24 * 30);
-const NVIDIA_GPU: &str = "nvidia.com/gpu";
+pub(super) const NVIDIA_GPU: &str = "nvidia.com/gpu";
 
 /// Attribute-based selection. EC2 and Auto Scaling spell its fields differently.
 #[derive(Clone, Default, Deserialize)]
@@ -127,7 +128,7 @@ pub(super) struct Hardware<'a> {
     pub(super) fault: Option<&'a str>,
 }
 
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 enum Source {
     Configuration(String),
     Template(TemplateRef),
@@ -184,7 +185,7 @@ fn kubernetes_arch(name: &str) -> Option<&'static str> {
 
 impl Catalog {
     /// Fetches what these groups need, in their order.
-    pub(super) async fn fill(&mut self, client: &Client, groups: &[&Asg], now: Timestamp) {
+    pub(super) async fn fill(&mut self, client: &Client, groups: &[&Asg], sizes_from_names: bool, now: Timestamp) {
         let sources = groups.iter().filter_map(|group| needed_source(group)).collect();
         let nodegroups = groups.iter().filter_map(|group| nodegroup_key(group)).collect();
         futures::join!(
@@ -195,6 +196,7 @@ impl Catalog {
         for group in groups {
             let launch = needed_source(group).and_then(|source| self.launches.get(&source)?.ok());
             match choice(group, launch) {
+                Some(Choice::Type(name)) if sizes_from_names && type_names::decode(name).is_some() => {}
                 Some(Choice::Type(name)) => types.push(name.to_owned()),
                 Some(Choice::Attributes(_)) => images.extend(image(launch).cloned()),
                 None => {}
@@ -222,9 +224,11 @@ impl Catalog {
         match choice(group, launch) {
             Some(Choice::Type(name)) => {
                 hardware.instance_type = Some(name);
-                match self.types.get(&name.to_owned()).ok_or(NotYet)? {
-                    Ok(found) => (hardware.capacity, hardware.arch) = (found.capacity(), found.arch()),
-                    Err(fault) => hardware.fault = Some(fault),
+                match (self.types.get(&name.to_owned()), type_names::decode(name)) {
+                    (Some(Ok(found)), _) => (hardware.capacity, hardware.arch) = (found.capacity(), found.arch()),
+                    (_, Some((capacity, arch))) => (hardware.capacity, hardware.arch) = (capacity, Some(arch)),
+                    (Some(Err(fault)), None) => hardware.fault = Some(fault),
+                    (None, None) => return Err(NotYet),
                 }
             }
             Some(Choice::Attributes(requirements)) => {

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant, SystemTime};
 use aws_config::{BehaviorVersion, SdkConfig};
 use aws_credential_types::Credentials;
 use aws_credential_types::provider::{ProvideCredentials, SharedCredentialsProvider};
+use aws_runtime::retries::classifiers::{THROTTLING_ERRORS, TRANSIENT_ERRORS};
 use aws_sigv4::http_request::{SignableBody, SignableRequest, SigningSettings, sign};
 use aws_sigv4::sign::v4;
 use aws_smithy_http_client::proxy::ProxyConfig;
@@ -29,8 +30,6 @@ const DEADLINE: Duration = Duration::from_secs(20);
 const MAX_REPLY_BYTES: usize = 256 << 20;
 /// Credentials are renewed this long before they expire, or this often if they never do.
 const RENEWAL: Duration = Duration::from_mins(5);
-const THROTTLED: [&str; 5] =
-    ["Throttling", "ThrottlingException", "RequestLimitExceeded", "RequestThrottled", "TooManyRequestsException"];
 /// By the start of a region's name.
 const DOMAINS: [(&str, &str); 6] = [
     ("cn-", "amazonaws.com.cn"),
@@ -63,20 +62,24 @@ pub(super) struct Failure {
     status: Option<u16>,
     pub(super) code: String,
     message: String,
+    /// Whether an earlier attempt may have had its effect.
+    follows_doubt: bool,
 }
 
 impl Failure {
     pub(super) fn unanswered(action: &'static str, cause: impl ToString) -> Self {
-        Self { action, status: None, code: "error".into(), message: cause.to_string() }
+        Self { action, status: None, code: "error".into(), message: cause.to_string(), follows_doubt: false }
     }
 
-    fn is_throttling(&self) -> bool {
-        self.status == Some(429) || THROTTLED.contains(&&*self.code)
+    /// Whether the service did nothing, and only asks us to come back later.
+    fn is_busy(&self) -> bool {
+        self.status == Some(429) || THROTTLING_ERRORS.contains(&&*self.code) || self.code == "ScalingActivityInProgress"
     }
 
     /// Whether the request may have had its effect.
-    fn is_uncertain(&self) -> bool {
-        !self.is_throttling() && self.status.is_none_or(|status| status >= 500)
+    pub(super) fn is_uncertain(&self) -> bool {
+        let broke_off = self.status.is_none_or(|status| status >= 500) || TRANSIENT_ERRORS.contains(&&*self.code);
+        self.follows_doubt || (broke_off && !self.is_busy())
     }
 }
 
@@ -237,11 +240,15 @@ impl Client {
             tokio::time::timeout(DEADLINE, self.attempt(service, path, query)).await.unwrap_or_else(late)
         };
         let pauses = ExponentialBuilder::new().with_min_delay(Duration::from_millis(500)).with_max_delay(DEADLINE);
-        let start = Instant::now();
+        let (start, mut follows_doubt) = (Instant::now(), false);
         let outcome = attempt
             .retry(pauses.with_jitter().with_max_times(self.attempts.saturating_sub(1)))
-            .when(|failure| failure.is_throttling() || (query.repeatable && failure.is_uncertain()))
-            .await;
+            .when(|failure| {
+                follows_doubt |= failure.is_uncertain();
+                failure.is_busy() || (query.repeatable && failure.is_uncertain())
+            })
+            .await
+            .map_err(|failure| Failure { follows_doubt, ..failure });
         // Dashboards know the listing under this name.
         let endpoint = query.action.replace("DescribeAutoScalingGroups", "DescribeAutoScalingGroupsPages");
         let status = outcome.as_ref().map_or_else(|failure| &*failure.code, |_| "success");
@@ -265,7 +272,7 @@ impl Client {
             *self.credentials.lock().await = None;
         }
         let code = if code.is_empty() { format!("HTTP{}", status.as_u16()) } else { code };
-        Err(Failure { action: query.action, status: Some(status.as_u16()), code, message })
+        Err(Failure { action: query.action, status: Some(status.as_u16()), code, message, follows_doubt: false })
     }
 
     async fn signed(&self, service: &Service, path: Option<&str>, form: &str) -> Result<HttpRequest, BoxError> {

@@ -25,6 +25,8 @@ pub(super) struct Account {
     /// The values that we replaced, each with the time from which no answer should still show it.
     replaced: Vec<(u32, Instant)>,
     terminated: HashSet<String>,
+    /// Whether our last call may or may not have had its effect.
+    pub(super) in_doubt: bool,
     /// Unmet capacity that is no longer wanted, but that could not be taken back without risk.
     pub(super) written_off: u32,
     /// Only launches that fail after this say anything about the latest demand.

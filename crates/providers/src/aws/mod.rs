@@ -9,6 +9,7 @@ mod reading;
 mod resizing;
 mod settings;
 mod template;
+mod type_names;
 
 use std::sync::Mutex;
 
@@ -40,7 +41,7 @@ impl Aws {
     pub fn new(settings: Settings, access: &SdkConfig) -> Result<Self, ConfigError> {
         Ok(Self {
             client: Client::new(access, &settings.overrides)?,
-            settings: settings.with_general_tag_shared(),
+            settings,
             roster: Roster::default(),
             memory: Default::default(),
             ledger: Mutex::default(),

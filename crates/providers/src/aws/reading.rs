@@ -11,7 +11,7 @@ use super::Aws;
 use super::autoscaling::{Activity, Asg, instance_id};
 use super::catalog::{Catalog, NotYet};
 use super::client::Failure;
-use super::template::{EBS_ZONE_LABEL, TAG_PREFIX, template};
+use super::template::{EBS_ZONE_LABEL, TAG_PREFIX, tagged_resources, template};
 use crate::cache::Cache;
 use crate::declared;
 use crate::roster::{self, Nodes, lock, unreadable};
@@ -78,7 +78,7 @@ impl Aws {
         let short = listed.values().filter(|group| group.unmet() > 0).map(|group| group.name.clone()).collect();
         let launches = |name: String| async move { self.client.launches(&name).await.map_err(|it| it.to_string()) };
         futures::join!(
-            memory.catalog.fill(&self.client, &by_urgency, now),
+            memory.catalog.fill(&self.client, &by_urgency, self.settings.sizes_from_names, now),
             memory.launches.fill(short, (now, LAUNCHES_LAST), launches),
         );
 
@@ -123,15 +123,19 @@ impl Aws {
         let asked_at = Instant::now();
         let names: Vec<_> = self.settings.groups.iter().map(|group| &*group.name).collect();
         let mut groups = self.client.groups_named(&names).await?;
-        for filter in &self.settings.filters {
-            groups.extend(self.client.groups_tagged(filter).await?);
+        let filters = &self.settings.filters;
+        if !filters.is_empty() {
+            let tagged = self.client.groups_tagged(&self.settings.required_tags()).await?;
+            groups.extend(tagged.into_iter().filter(|group| filters.iter().any(|filter| filter.accepts(group))));
         }
         let groups = groups.into_iter().map(|group| (group.name.clone(), group)).collect();
         Ok(Listing { groups, asked_at, until: now + SETTLED_LASTS })
     }
 
+    /// Auto Scaling refuses to leave the group's own bounds, which would be found out only after a drain.
     pub(super) fn bounds(&self, asg: &Asg) -> NodeGroup {
-        let (min, max) = self.settings.named(&asg.name).map_or((asg.min_size, asg.max_size), |it| (it.min, it.max));
+        let asked = self.settings.named(&asg.name).map_or([asg.min_size, asg.max_size], |it| [it.min, it.max]);
+        let [min, max] = asked.map(|size| size.max(asg.min_size).min(asg.max_size));
         NodeGroup::new(&*asg.name, min, max)
     }
 
@@ -159,6 +163,7 @@ impl Aws {
             target: asg.desired_capacity,
             instances: instances.collect(),
             template: template.ok().and_then(Result::ok),
+            extra_resources: tagged_resources(asg, catalog.nodegroup(asg).ok().flatten()).collect(),
             options: declared::options(asg.tags(), &format!("{TAG_PREFIX}autoscaling-options/"), request.defaults),
             error,
             ..self.bounds(asg)
@@ -177,7 +182,7 @@ fn placeholder(group: &Asg, index: u32, error: Option<Box<InstanceError>>) -> In
 
 /// A failure in one zone is often followed by a success in the next, so only the latest launch counts.
 fn unfulfillable(launches: &[Activity], raised_at: Timestamp) -> Option<Box<InstanceError>> {
-    let latest = launches.first().filter(|latest| latest.status_code == "Failed" && latest.start_time >= raised_at)?;
+    let latest = launches.first().filter(|latest| latest.has_failed() && latest.start_time >= raised_at)?;
     let (code, message) = ("placeholder-cannot-be-fulfilled".into(), latest.status_message.as_str().into());
     Some(Box::new(InstanceError { out_of_resources: true, code, message }))
 }

@@ -1,47 +1,48 @@
+use std::collections::{BTreeMap, BTreeSet};
 use std::str::FromStr;
 use std::time::Duration;
 
 use super::ServiceOverrides;
+use super::autoscaling::Asg;
 use crate::ConfigError;
-
-/// Says that some autoscaler manages a group, but not which.
-const ENABLED_TAG: &str = "k8s.io/cluster-autoscaler/enabled";
 
 /// Which groups to manage, and how to reach them.
 #[derive(Clone, Debug)]
 pub struct Settings {
-    /// Groups by name, whose bounds replace their own.
+    /// Groups by name, with bounds that narrow their own.
     pub groups: Vec<NamedGroup>,
-    /// Alternative ways to find groups by their tags.
+    /// Groups by their tags. A group needs every key that any filter names, and the values of at least one filter.
     pub filters: Vec<TagFilter>,
     /// Endpoints in place of the usual ones.
     pub overrides: ServiceOverrides,
+    /// Whether to ask EC2 only about the instance types whose names do not tell their size.
+    pub sizes_from_names: bool,
     /// How long Auto Scaling may take to show a change in its answers.
     pub consistency_delay: Duration,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        let consistency_delay = Duration::from_secs(15);
-        Self { groups: Vec::new(), filters: Vec::new(), overrides: ServiceOverrides::default(), consistency_delay }
+        Self {
+            groups: Vec::new(),
+            filters: Vec::new(),
+            overrides: ServiceOverrides::default(),
+            sizes_from_names: false,
+            consistency_delay: Duration::from_secs(15),
+        }
     }
 }
 
 impl Settings {
-    pub(super) fn with_general_tag_shared(mut self) -> Self {
-        // As an alternative of its own, this tag would take over the groups of every cluster in the account.
-        let is_general = |filter: &TagFilter| filter.0.iter().all(|(key, _)| key == ENABLED_TAG);
-        if !self.filters.iter().all(is_general) {
-            let general: Vec<_> =
-                self.filters.extract_if(.., |filter| is_general(filter)).flat_map(|it| it.0).collect();
-            self.filters.iter_mut().for_each(|filter| filter.0.extend(general.iter().cloned()));
+    /// The keys that a group must have, each with the values that it may have. With none, any will do.
+    ///
+    /// Were filters plain alternatives, one such as `env=prod` would take over the groups of other clusters.
+    pub(super) fn required_tags(&self) -> BTreeMap<&str, BTreeSet<&str>> {
+        let mut tags = BTreeMap::<_, BTreeSet<_>>::new();
+        for (key, value) in self.filters.iter().flat_map(|filter| &filter.0) {
+            tags.entry(key.as_str()).or_default().extend((!value.is_empty()).then_some(value.as_str()));
         }
-        if self.filters.len() > 1 {
-            tracing::warn!(
-                "a group that matches any one of the discovery flags is managed; tags in one flag must all match"
-            );
-        }
-        self
+        tags
     }
 
     /// Of entries with one name, the last wins.
@@ -75,7 +76,13 @@ impl FromStr for NamedGroup {
 
 /// One `--node-group-auto-discovery=asg:tag=…`: tags that a group must all have. An empty value accepts any.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct TagFilter(pub(super) Vec<(String, String)>);
+pub struct TagFilter(Vec<(String, String)>);
+
+impl TagFilter {
+    pub(super) fn accepts(&self, group: &Asg) -> bool {
+        self.0.iter().all(|(key, value)| group.tag(key).is_some_and(|found| value.is_empty() || found == value))
+    }
+}
 
 impl FromStr for TagFilter {
     type Err = ConfigError;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use core_types::well_known::{INSTANCE_TYPE_LABEL, REGION_LABEL, ZONE_LABEL};
-use core_types::{Taint, TaintEffect, Template};
+use core_types::{Quantity, Taint, TaintEffect, Template};
 use k8s_objects::parse_taint_effect;
 
 use super::autoscaling::Asg;
@@ -27,6 +27,15 @@ fn pairs(map: &std::collections::BTreeMap<String, String>) -> impl Iterator<Item
     map.iter().map(|(key, value)| (key.as_str(), value.as_str()))
 }
 
+/// What the tags of the group, and then of its managed node group, say that its nodes have.
+pub(super) fn tagged_resources<'t>(
+    group: &'t Asg,
+    managed: Option<&'t Nodegroup>,
+) -> impl Iterator<Item = (&'t str, Quantity)> {
+    let tags = group.tags().chain(managed.into_iter().flat_map(|managed| pairs(&managed.tags)));
+    tagged(tags, "resources/").filter_map(|(name, amount)| Some((name, amount.trim().parse().ok()?)))
+}
+
 /// Fails unless both CPU and memory are known.
 pub(super) fn template(
     group: &Asg,
@@ -35,10 +44,8 @@ pub(super) fn template(
     region: &str,
 ) -> Result<Arc<Template>, String> {
     let mut capacity = hardware.capacity.with_pods(DEFAULT_PODS);
-    for (name, amount) in tagged(group.tags().chain(managed.iter().flat_map(|it| pairs(&it.tags))), "resources/") {
-        if let Ok(amount) = amount.trim().parse() {
-            capacity.set_quantity(name, amount);
-        }
+    for (name, amount) in tagged_resources(group, managed) {
+        capacity.set_quantity(name, amount);
     }
     if capacity.cpu <= 0 || capacity.memory <= 0 {
         return Err(hardware.fault.unwrap_or("its instances may have no CPU or memory").into());

@@ -50,16 +50,82 @@ async fn at_rest_it_lists_once_a_minute_and_calls_nothing_else() {
 }
 
 #[tokio::test]
-async fn discovery_flags_are_alternatives_but_the_enabled_tag_alone_is_not() {
-    const ENABLED: &str = "k8s.io/cluster-autoscaler/enabled";
-    let groups = [("a", "blue", true), ("b", "green", true), ("c", "red", true), ("d", "blue", false)].map(
-        |(name, team, on)| {
-            (name, Group::new(name, 0).tagged(&[("team", team), (if on { ENABLED } else { "off" }, "")]))
-        },
-    );
-    let filters = [ENABLED, "team=blue", "team=green"].map(|tags| format!("asg:tag={tags}").parse().unwrap());
-    let account = Account::new(groups, Settings { filters: filters.into(), ..Script::settings() }).await;
-    assert_eq!(account.read(0).await.iter().map(|group| &*group.id).collect::<Vec<_>>(), ["a", "b"]);
+async fn repeated_discovery_flags_need_every_key_and_the_values_of_one_flag() {
+    let tags = [("a", "blue", "prod"), ("b", "green", "dev"), ("c", "blue", "dev"), ("d", "red", "prod")];
+    let groups = tags.map(|(name, team, env)| (name, Group::new(name, 0).tagged(&[("team", team), ("env", env)])));
+    let cases: [(&[&str], &[&str]); 5] = [
+        (&["team=blue", "env=prod"], &["a"]),
+        (&["ours", "absent"], &[]),
+        (&["ours", "team=blue", "team=green"], &["a", "b", "c"]),
+        (&["team=blue,env=prod", "team=green,env=dev"], &["a", "b"]),
+        (&["team", "team=red"], &["d"]),
+    ];
+    for (flags, expected) in cases {
+        let filters = flags.iter().map(|tags| format!("asg:tag={tags}").parse().unwrap()).collect();
+        let account = Account::new(groups.clone(), Settings { filters, ..Script::settings() }).await;
+        assert_eq!(account.read(0).await.iter().map(|group| &*group.id).collect::<Vec<_>>(), expected, "{flags:?}");
+        assert_eq!(account.script.state().count(DESCRIBE), 1);
+    }
+}
+
+#[tokio::test]
+async fn the_bounds_of_a_flag_stay_within_the_groups_own() {
+    let mut group = Group::new("a", 2);
+    group.min = 2;
+    let settings = Settings { groups: vec!["0:99:a".parse().unwrap()], ..Script::settings() };
+    let group = Account::new([("a", group)], settings).await.read(0).await.remove(0);
+    assert_eq!((group.min, group.max), (2, 20));
+}
+
+#[tokio::test]
+async fn a_common_type_needs_no_call_to_ec2() {
+    let cases = [
+        ("t3a.medium", Some((2, 4, 0, "amd64"))),
+        ("c7gn.medium", Some((1, 2, 0, "arm64"))),
+        ("m7i-flex.2xlarge", Some((8, 32, 0, "amd64"))),
+        ("r6g.12xlarge", Some((48, 384, 0, "arm64"))),
+        ("g5.24xlarge", Some((96, 384, 4, "amd64"))),
+        ("c4.8xlarge", None),
+        ("m5.metal", None),
+        ("inf2.xlarge", None),
+        ("m5é.9999999999xlarge", None),
+    ];
+    for ((name, expected), sizes_from_names) in cases.into_iter().flat_map(|case| [(case, false), (case, true)]) {
+        let group = mixed(&format!("<InstanceType>{name}</InstanceType>"), "");
+        let account = Account::new([("a", group)], Settings { sizes_from_names, ..Script::settings() }).await;
+        account.script.state().script("DescribeInstanceTypes", [error(403, "UnauthorizedOperation")]);
+        let group = account.read(0).await.remove(0);
+        let found = group.template.as_ref().map(|template| {
+            let Node { capacity, labels, .. } = &template.node;
+            let arch = labels.get("kubernetes.io/arch").unwrap().as_str();
+            (capacity.cpu / 1000, capacity.memory / GIB, capacity.get("nvidia.com/gpu"), arch)
+        });
+        assert_eq!((found, group.error.is_some()), (expected, expected.is_none()), "{name}");
+        let asked = account.script.state().count("DescribeInstanceTypes") > 0;
+        assert_eq!(asked, !sizes_from_names || expected.is_none(), "{name}");
+    }
+}
+
+#[tokio::test]
+async fn a_service_that_never_answers_leaves_the_group_able_to_grow() {
+    let (silent, file) = (std::net::TcpListener::bind("127.0.0.1:0").unwrap(), tempfile::NamedTempFile::new().unwrap());
+    let url = format!("http://{}", silent.local_addr().unwrap());
+    std::fs::write(&file, format!("[ServiceOverride]\nService=eks\nRegion=eu-west-1\nSigningRegion=x\nURL={url}"))
+        .unwrap();
+    let settings = Settings { overrides: ServiceOverrides::from_file(file.path()).unwrap(), ..Script::settings() };
+    let group = Group::new("a", 0).tagged(&[("eks:cluster-name", "prod"), ("eks:nodegroup-name", "a")]);
+    assert_eq!(template(&Account::new([("a", group)], settings).await.read(0).await[0]).allocatable.cpu, 2000);
+}
+
+#[tokio::test]
+async fn a_lookup_that_keeps_failing_is_made_ever_less_often() {
+    let group = Group::new("a", 1).tagged(&[("eks:cluster-name", "prod"), ("eks:nodegroup-name", "a")]);
+    let account = Account::with(group).await;
+    for minutes in 1..=12 {
+        account.read(minutes).await;
+    }
+    // At 0, 1, 2, 4 and 8 minutes.
+    assert_eq!(account.script.state().count("DescribeNodegroup"), 5);
 }
 
 #[tokio::test]
@@ -104,6 +170,7 @@ async fn tags_shape_the_template_and_the_options() {
         [Taint::new("dedicated", "batch", TaintEffect::NoSchedule), Taint::new("bare", "", TaintEffect::NoExecute)];
     assert_eq!(node.taints, taints);
     assert!(node.labels.has("team", "blue") && node.labels.has(well_known::ZONE_LABEL, ZONE));
+    assert_eq!(group.extra_resources, Resources::new(0, 7 * GIB).with("ephemeral-storage", 100 * GIB));
     assert_eq!(group.template.as_ref().unwrap().free().cpu, 1900);
     assert_eq!(group.options, GroupOptions { unneeded_time: Duration::from_secs(90), ..GroupOptions::default() });
 }
@@ -142,7 +209,7 @@ async fn attribute_based_selection_promises_only_the_minimums() {
 
 #[tokio::test]
 async fn a_misconfigured_group_says_why_and_a_failed_lookup_keeps_the_last_template() {
-    let weighted = mixed("<InstanceType>c5.large</InstanceType><WeightedCapacity>4</WeightedCapacity>", "");
+    let weighted = Group::new("b", 0).weighted(&[4, 8]);
     let account =
         Account::new([("a", Group::new("a", 0)), ("b", weighted), ("c", launching(""))], Script::settings()).await;
     let denied = || {
@@ -153,7 +220,7 @@ async fn a_misconfigured_group_says_why_and_a_failed_lookup_keeps_the_last_templ
     let errors: Vec<_> = account.read(0).await.into_iter().filter_map(|group| group.error).collect();
     let expected = [
         "it cannot grow from zero: DescribeLaunchTemplateVersions: UnauthorizedOperation: no",
-        "its capacity is weighted, and so is not a number of instances",
+        "its instances may differ in weight, so its capacity is not a number of instances",
         "it cannot grow from zero: it names no instance type",
     ];
     assert_eq!(errors, expected);

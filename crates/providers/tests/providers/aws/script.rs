@@ -34,13 +34,15 @@ pub(crate) struct Group {
     /// How many instances its description leaves out.
     pub(crate) hidden: usize,
     pub(crate) unlisted: bool,
+    weight: usize,
     made: usize,
 }
 
 impl Group {
     pub(crate) fn new(name: &str, running: usize) -> Self {
         let launches = format!("<LaunchTemplate><LaunchTemplateId>lt-{name}</LaunchTemplateId></LaunchTemplate>");
-        let mut group = Self { max: 20, desired: running, launches, ..Self::default() }.tagged(&[("ours", "")]);
+        let mut group =
+            Self { max: 20, desired: running, weight: 1, launches, ..Self::default() }.tagged(&[("ours", "")]);
         group.launch(name, running);
         group
     }
@@ -56,14 +58,37 @@ impl Group {
         self.made += count;
     }
 
+    /// Has it launch these types, of which each instance counts for so many units of capacity.
+    pub(crate) fn weighted(self, weights: &[usize]) -> Self {
+        let each =
+            |weight| format!("<InstanceType>c5.large</InstanceType><WeightedCapacity>{weight}</WeightedCapacity>");
+        let overrides = format!("<Overrides>{}</Overrides>", members(weights.iter().map(each)));
+        let launches =
+            format!("<MixedInstancesPolicy><LaunchTemplate>{overrides}</LaunchTemplate></MixedInstancesPolicy>");
+        Self { launches, weight: weights[0], desired: self.desired * weights[0], ..self }
+    }
+
+    /// How many instances meet the desired capacity.
+    fn wanted(&self) -> usize {
+        self.desired.div_ceil(self.weight)
+    }
+
+    fn staying(&self) -> usize {
+        self.instances.iter().filter(|instance| instance.state != "Terminating").count()
+    }
+
     pub(crate) fn note(&mut self, status: &'static str) {
         self.activities.push((status, SystemTime::now().into()));
     }
 
     /// Ends the oldest unprotected instances beyond the desired capacity. The real service takes some seconds.
     fn scale_in(&mut self) -> Vec<String> {
-        let surplus = self.instances.len().saturating_sub(self.desired);
-        self.instances.extract_if(.., |it| !it.protected).take(surplus).map(|it| it.id).collect()
+        let surplus = self.staying().saturating_sub(self.wanted());
+        self.instances
+            .extract_if(.., |it| !it.protected && it.state != "Terminating")
+            .take(surplus)
+            .map(|it| it.id)
+            .collect()
     }
 
     fn xml(&self, name: &str) -> String {
@@ -136,7 +161,7 @@ impl State {
     pub(crate) fn settle(&mut self) {
         for (name, group) in &mut self.groups {
             self.victims.extend(group.scale_in());
-            group.launch(name, group.desired.saturating_sub(group.instances.len()));
+            group.launch(name, group.wanted().saturating_sub(group.staying()));
         }
     }
 
@@ -194,8 +219,12 @@ impl State {
             "TerminateInstanceInAutoScalingGroup" => {
                 let is_named = |instance: &Instance| instance.id == form["InstanceId"];
                 let group = self.groups.values_mut().find(|group| group.instances.iter().any(is_named)).unwrap();
+                let decrement = if form["ShouldDecrementDesiredCapacity"] == "true" { group.weight } else { 0 };
+                if group.desired < group.min + decrement {
+                    return error(400, "ValidationError");
+                }
                 group.instances.retain(|instance| !is_named(instance));
-                group.desired -= usize::from(form["ShouldDecrementDesiredCapacity"] == "true");
+                group.desired -= decrement;
                 String::new()
             }
             "SetInstanceProtection" => {
