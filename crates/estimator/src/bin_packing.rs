@@ -3,7 +3,8 @@ use std::sync::Arc;
 use core_types::{Name, Pod, PodGroup, Template};
 use scheduling::Snapshot;
 
-use crate::packing::{Cursor, Kind, NewNode, Packed, Packing};
+use crate::kind::Kind;
+use crate::packing::{Cursor, NewNode, Packed, Packing};
 use crate::{EstimationContext, EstimationLimiter, EstimationPodOrderer, LargestFirst, LimitHit};
 
 /// The new nodes that one group would need.
@@ -55,7 +56,7 @@ impl Estimator for BinPacking {
         let mut estimation = self.limiter.start_estimation(pods, context);
         let mut groups = pods.to_vec();
         self.orderer.order(&mut groups, template, context.group);
-        let kinds = [Kind::new(snapshot, &groups, template)];
+        let kinds = Kind::of_each(snapshot, &groups, [template]);
         let mut packing = Packing::new(snapshot, &groups, &kinds);
         let mut limit = None;
         // The second pass is for pods that must be near others that came later in the order.

@@ -50,6 +50,7 @@
 //! ```
 
 mod bin_packing;
+mod kind;
 mod limiter;
 mod mix;
 mod order;

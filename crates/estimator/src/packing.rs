@@ -3,33 +3,13 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use core_types::{Name, Pod, PodGroup, Resources, Template};
+use core_types::{Name, Pod, PodGroup, Resources};
 use scheduling::{Fork, Misfit, Placer, RoomIndex, Snapshot};
+
+use crate::kind::Kind;
 
 /// Simulated nodes are named with this, which no real node's name can start with.
 pub(crate) const NAME_PREFIX: &str = "~new-";
-
-/// For each group, whether a fresh node of `template` takes one of its pods now, or may once others are placed.
-fn admitted(snapshot: &mut Snapshot, groups: &[PodGroup], template: &Template) -> Vec<bool> {
-    let mut fork = snapshot.fork();
-    fork.add_from_template(template, NAME_PREFIX.into());
-    let mut admits = |pod| fork.check(pod, NAME_PREFIX).err().is_none_or(|misfit| misfit.depends_on_neighbours());
-    groups.iter().map(|group| admits(group.sample())).collect()
-}
-
-/// A sort of node that a [`Packing`] may open.
-pub(crate) struct Kind<'a> {
-    pub(crate) template: &'a Template,
-    pub(crate) free: Resources,
-    /// By pod group.
-    pub(crate) admits: Vec<bool>,
-}
-
-impl<'a> Kind<'a> {
-    pub(crate) fn new(snapshot: &mut Snapshot, groups: &[PodGroup], template: &'a Template) -> Self {
-        Self { template, free: template.free(), admits: admitted(snapshot, groups, template) }
-    }
-}
 
 pub(crate) struct NewNode {
     pub(crate) kind: usize,

@@ -1,6 +1,6 @@
 //! One decision in clusters that are hard in different ways, each at three sizes.
 //!
-//! `cargo bench -p planner -- [SCENE…] [NODES…]`. The largest take seconds, so each figure is the best of three runs.
+//! `cargo bench -p planner -- [SCENE…] [NODES…]`. Each figure is the best of three runs, unless one takes seconds.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -169,7 +169,7 @@ fn main() {
         for nodes in if sizes.is_empty() { &[500, 5000, 50_000][..] } else { &sizes } {
             let mut scene = build(*nodes);
             let (seconds, outcome) = scene.decide();
-            let best = seconds.min(scene.decide().0).min(scene.decide().0);
+            let best = if seconds > 3.0 { seconds } else { seconds.min(scene.decide().0).min(scene.decide().0) };
             println!("{name:<12} {nodes:>6} nodes {:>10.1} ms   {outcome}", best * 1000.0);
         }
     }

@@ -1,6 +1,7 @@
 //! Lays pods out greedily: the dearest pod left gets the node that is best value once filled around it.
 
-use super::layout::{Basket, Contents, Layout, Pattern};
+use super::basket::Basket;
+use super::layout::{Contents, Layout, Pattern};
 use super::problem::{Problem, Size};
 
 /// How many items a node is filled from, unless more are needed to fill one.
@@ -8,6 +9,8 @@ const WINDOW: usize = 24;
 const WIDEST_WINDOW: usize = 160;
 /// How many bins are tried for each node, once all have been.
 const SHORTLIST: usize = 16;
+/// How many of the dearest items are looked over after each node, for those that have run out.
+const SWEPT: usize = 512;
 
 /// An item that a node may be filled from.
 #[derive(Clone, Copy)]
@@ -40,7 +43,7 @@ impl<'a> Builder<'a> {
         Self {
             problem,
             values: problem.items.iter().map(|item| item.value).collect(),
-            costs: problem.bins.iter().map(|bin| bin.cost).collect(),
+            costs: problem.bins.iter().map(|bin| bin.terms.cost).collect(),
             noise: 0.0,
             chance: fastrand::Rng::with_seed(0),
             steps: 0,
@@ -70,13 +73,19 @@ impl<'a> Builder<'a> {
         let mut queue: Vec<_> = queue.into_iter().map(|(_, item)| item).collect();
 
         let mut layout = Layout::default();
+        let mut rounds = 0;
         while let Some(&anchor) = queue.last() {
             match self.best_pattern(&queue, basket) {
                 Some(pattern) => self.repeat(pattern, basket, &mut layout),
                 None => layout.unplaced.push((anchor, std::mem::take(&mut self.left[anchor]))),
             }
-            self.steps += queue.len() as u64 / 4;
-            queue.retain(|item| self.left[*item] > 0);
+            // Most items that run out are at the end. Sweeping all of a long queue each time would cost its square.
+            rounds += 1;
+            let whole = rounds % queue.len().div_ceil(SWEPT) == 0;
+            let first = if whole { 0 } else { queue.len() - SWEPT };
+            self.steps += (queue.len() - first) as u64 / 4;
+            queue.extract_if(first.., |item| self.left[*item] == 0).for_each(drop);
+            while queue.pop_if(|item| self.left[*item] == 0).is_some() {}
         }
         layout
     }
@@ -126,7 +135,7 @@ impl<'a> Builder<'a> {
         }
         let (_, mut pattern) = best?;
         let (volume, cost) = (pattern.volume(problem), |bin: usize| self.costs[bin] * f64::from(basket.step(bin)));
-        for bin in usable.into_iter().filter(|_| !problem.bins[pattern.bin].all_or_nothing).collect::<Vec<_>>() {
+        for bin in usable.into_iter().filter(|_| !problem.bins[pattern.bin].terms.all_or_nothing).collect::<Vec<_>>() {
             if cost(bin) < cost(pattern.bin) && pattern.fits(problem, bin, &volume) {
                 pattern.bin = bin;
             }

@@ -3,7 +3,7 @@
 use core_types::{GIB, Resources};
 
 use super::Offer;
-use crate::packing::Kind;
+use crate::kind::Kind;
 
 // In cores, roughly as the large clouds charge.
 const GIB_OF_MEMORY: f64 = 0.11;

@@ -5,8 +5,9 @@ use std::collections::{HashMap, HashSet};
 use scheduling::ResourceScoring;
 
 use super::Market;
+use super::basket::Basket;
 use super::builder::Builder;
-use super::layout::{Basket, Contents, Layout, Pattern};
+use super::layout::{Contents, Layout, Pattern};
 use super::problem::{Problem, Size};
 use super::rehearsal::Rehearsals;
 
@@ -111,7 +112,7 @@ impl<'a> Hedge<'a> {
             short.iter_mut().zip(&bin.room).for_each(|(short, room)| *short -= room * f64::from(*count));
         }
         // Each proposal has its own likings, and so tends to keep to few bins.
-        let likings: Vec<_> = bins.iter().map(|bin| (1.0 + WHIM * chance.f64()) / bin.cost).collect();
+        let likings: Vec<_> = bins.iter().map(|bin| (1.0 + WHIM * chance.f64()) / bin.terms.cost).collect();
         while short.iter().any(|short| *short > 0.0) {
             let merit = |bin: &usize| {
                 let shares =

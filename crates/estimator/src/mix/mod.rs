@@ -6,6 +6,7 @@
 //!    the scheduler.
 //! 4. [`verify`] places the pods under the real filters, and buys for those that the numbers misjudged.
 
+mod basket;
 mod builder;
 mod cost;
 mod domains;
@@ -21,9 +22,11 @@ use std::sync::Arc;
 use core_types::{Name, Pod, PodGroup, Price, Template};
 use scheduling::Snapshot;
 
+use self::basket::Terms;
 use self::cost::Costs;
 use self::problem::Problem;
-use crate::packing::{Kind, Packed};
+use crate::kind::Kind;
+use crate::packing::Packed;
 
 /// Nodes of one group that can be bought.
 #[derive(Clone, Debug)]
@@ -119,9 +122,17 @@ pub struct Mix {
 /// The plan passes the scheduler's filters, and the snapshot ends up unchanged. The search is bounded by steps, so the
 /// same input gives the same result on any machine.
 pub fn cheapest_mix(snapshot: &mut Snapshot, request: &MixRequest) -> Mix {
-    let kinds: Vec<_> = request.offers.iter().map(|offer| Kind::new(snapshot, request.pods, &offer.template)).collect();
+    let kinds = Kind::of_each(snapshot, request.pods, request.offers.iter().map(|offer| &*offer.template));
     let costs = Costs::new(request.offers, &kinds);
-    let market = Market { request, kinds: &kinds, costs: &costs };
+    let terms = |(position, offer): (usize, &Offer)| Terms {
+        cost: costs.per_node[position],
+        max: offer.max_nodes,
+        all_or_nothing: offer.all_or_nothing,
+        uses: request.quotas.iter().map(|quota| quota.per_node[position]).collect(),
+    };
+    let terms = request.offers.iter().enumerate().map(terms).collect();
+    let quotas = request.quotas.iter().map(|quota| quota.left).collect();
+    let market = Market { request, kinds: &kinds, costs: &costs, terms, quotas };
     let problem = Problem::new(snapshot, &market);
 
     let mut layout = search::tightest(&problem);
@@ -173,6 +184,9 @@ struct Market<'a> {
     request: &'a MixRequest<'a>,
     kinds: &'a [Kind<'a>],
     costs: &'a Costs,
+    terms: Vec<Terms>,
+    /// What is left of each.
+    quotas: Vec<i64>,
 }
 
 impl Market<'_> {

@@ -9,6 +9,7 @@ use fixedbitset::FixedBitSet;
 use indexmap::{IndexMap, IndexSet};
 use scheduling::Snapshot;
 
+use super::basket::Terms;
 use super::{Market, cost, domains};
 
 /// Pod slots, CPU, memory, and the other resources that most pods ask for. The rest are left to verification.
@@ -57,16 +58,19 @@ impl Item {
 }
 
 /// One or more offers that the numbers cannot tell apart.
+#[derive(Clone)]
 pub(super) struct Bin {
     pub(super) offers: Vec<usize>,
-    pub(super) cost: f64,
+    pub(super) terms: Terms,
     pub(super) room: Size,
-    pub(super) max: u32,
-    pub(super) all_or_nothing: bool,
     /// By item.
     pub(super) takes: FixedBitSet,
-    /// What one node uses of each quota.
-    pub(super) uses: Vec<i64>,
+}
+
+impl AsRef<Terms> for Bin {
+    fn as_ref(&self) -> &Terms {
+        &self.terms
+    }
 }
 
 pub(super) struct Problem {
@@ -115,18 +119,16 @@ impl Problem {
         let mut bin_of = vec![None; takes.len()];
         let mut bins: IndexMap<_, Bin> = IndexMap::new();
         for (index, takes) in takes.into_iter().enumerate().filter(|(_, takes)| !takes.is_clear()) {
-            let (offer, free, cost) = (&request.offers[index], &market.kinds[index].free, market.costs.per_node[index]);
-            let uses: Vec<_> = request.quotas.iter().map(|quota| quota.per_node[index]).collect();
-            let all_or_nothing = offer.all_or_nothing;
-            let key = (cost.to_bits(), free, takes.clone(), uses.clone(), all_or_nothing.then_some(index));
-            let new = || Bin { offers: Vec::new(), cost, room: size(free), max: 0, all_or_nothing, takes, uses };
+            let (terms, free) = (&market.terms[index], &market.kinds[index].free);
+            let key = (terms.cost.to_bits(), free, takes.clone(), &terms.uses, terms.all_or_nothing.then_some(index));
+            let new = || Bin { offers: Vec::new(), terms: Terms { max: 0, ..terms.clone() }, room: size(free), takes };
             let entry = bins.entry(key);
             bin_of[index] = Some(entry.index());
             let bin = entry.or_insert_with(new);
             bin.offers.push(index);
-            bin.max = bin.max.saturating_add(offer.max_nodes);
+            bin.terms.max = bin.terms.max.saturating_add(terms.max);
         }
-        let quotas = request.quotas.iter().map(|quota| quota.left).collect();
+        let quotas = market.quotas.clone();
         Self { items, bins: bins.into_values().collect(), bin_of, quotas, tags: tags.len() }
     }
 
@@ -144,7 +146,7 @@ impl Problem {
         let demand = self.demand();
         let cost = |bin: &usize| {
             let bin = &self.bins[*bin];
-            bin.cost * demand.iter().zip(&bin.room).map(|(demand, room)| demand / room).fold(1.0, f64::max).ceil()
+            bin.terms.cost * demand.iter().zip(&bin.room).map(|(demand, room)| demand / room).fold(1.0, f64::max).ceil()
         };
         let mut bins: Vec<_> = (0..self.bins.len()).filter(|bin| self.bins[*bin].takes.is_full()).collect();
         bins.sort_by(|a, b| cost(a).total_cmp(&cost(b)));

@@ -1,7 +1,8 @@
 //! The search for the cheapest layout, as if every pod went where it is told.
 
+use super::basket::Basket;
 use super::builder::Builder;
-use super::layout::{Basket, Layout, Pattern};
+use super::layout::{Layout, Pattern};
 use super::problem::Problem;
 
 const MOST_PASSES: u32 = 24;
@@ -62,9 +63,9 @@ fn correct_values(problem: &Problem, builder: &mut Builder, layout: &Layout) {
 fn surcharge(problem: &Problem, builder: &mut Builder, basket: &Basket, layout: &Layout) {
     let spent: f64 = layout.nodes.iter().map(|node| builder.costs[node.bin]).sum();
     for (quota, (all, left)) in problem.quotas.iter().zip(&basket.quotas).enumerate() {
-        if *all > 0 && problem.bins.iter().any(|bin| bin.uses[quota] > *left) {
+        if *all > 0 && problem.bins.iter().any(|bin| bin.terms.uses[quota] > *left) {
             for (cost, bin) in builder.costs.iter_mut().zip(&problem.bins) {
-                *cost += spent / 2.0 * bin.uses[quota] as f64 / *all as f64;
+                *cost += spent / 2.0 * bin.terms.uses[quota] as f64 / *all as f64;
             }
         }
     }

@@ -5,9 +5,10 @@ use std::collections::{BTreeMap, VecDeque};
 
 use scheduling::{Misfit, Snapshot};
 
+use super::basket::{Basket, Terms};
 use super::layout::{Layout, Pattern};
 use super::problem::Problem;
-use super::{Market, Offer, domains};
+use super::{Market, domains};
 use crate::order::share_of_node;
 use crate::packing::{Cursor, Packed, Packing};
 
@@ -55,13 +56,13 @@ fn seat(snapshot: &mut Snapshot, market: &Market, seating: &Seating, may_buy: bo
     let mut packing = Packing::new(snapshot, request.pods, market.kinds);
     let mut seats = vec![BTreeMap::<usize, VecDeque<_>>::new(); request.pods.len()];
     for (offer, pods) in seating {
-        till.buy(*offer);
+        till.basket.add(*offer);
         let node = packing.open(*offer);
         pods.iter().for_each(|(group, count)| seats[*group].entry(*offer).or_default().push_back((node, *count)));
     }
     for offer in 0..request.offers.len() {
-        while till.step(offer) == 0 && till.allows(offer) {
-            till.buy(offer);
+        while till.basket.step(offer) == 0 && till.basket.allows(offer) {
+            till.basket.add(offer);
             packing.open(offer);
         }
     }
@@ -107,59 +108,33 @@ fn take_seats(packing: &mut Packing, group: usize, by_offer: &mut BTreeMap<usize
     }
 }
 
-/// Keeps purchases within each offer's maximum and the quotas.
+/// Chooses the offers to buy.
 struct Till<'a> {
     market: &'a Market<'a>,
-    counts: Vec<u32>,
-    quotas: Vec<i64>,
+    basket: Basket<'a, Terms>,
 }
 
 impl<'a> Till<'a> {
     fn new(market: &'a Market) -> Self {
-        let quotas = market.request.quotas.iter().map(|quota| quota.left).collect();
-        Self { market, counts: vec![0; market.kinds.len()], quotas }
-    }
-
-    /// How many more nodes must be paid for to use one more.
-    fn step(&self, offer: usize) -> u32 {
-        match self.market.request.offers[offer] {
-            Offer { all_or_nothing: false, .. } => 1,
-            Offer { max_nodes, .. } if self.counts[offer] == 0 => max_nodes,
-            _ => 0,
-        }
-    }
-
-    fn charges(&self, offer: usize) -> impl Iterator<Item = i64> + use<'a> {
-        let nodes = i64::from(self.step(offer));
-        self.market.request.quotas.iter().map(move |quota| quota.per_node[offer].saturating_mul(nodes))
-    }
-
-    fn allows(&self, offer: usize) -> bool {
-        self.counts[offer] < self.market.request.offers[offer].max_nodes
-            && self.charges(offer).zip(&self.quotas).all(|(charge, left)| charge <= *left.max(&0))
-    }
-
-    fn buy(&mut self, offer: usize) {
-        self.charges(offer).zip(&mut self.quotas).for_each(|(charge, left)| *left = left.saturating_sub(charge));
-        self.counts[offer] += 1;
+        Self { market, basket: Basket::new(&market.terms, &market.quotas) }
     }
 
     /// Buys an offer for a planned node. Of similar offers that would hold its pods, the smallest group grows.
     fn buy_planned(&mut self, problem: &Problem, pattern: &Pattern) -> Option<usize> {
         let offers = self.market.request.offers;
-        let planned = *problem.bins[pattern.bin].offers.iter().find(|offer| self.allows(**offer))?;
+        let planned = *problem.bins[pattern.bin].offers.iter().find(|offer| self.basket.allows(**offer))?;
         let volume = pattern.volume(problem);
         let would_do = |other: &usize| {
             !offers[planned].all_or_nothing
                 && !offers[*other].all_or_nothing
-                && self.allows(*other)
+                && self.basket.allows(*other)
                 && problem.bin_of[*other].is_some_and(|bin| pattern.fits(problem, bin, &volume))
         };
         let similar = offers[planned].similar.iter().copied().filter(would_do);
         let offer = similar
             .chain([planned])
-            .min_by_key(|offer| (offers[*offer].size.saturating_add(self.counts[*offer]), *offer))?;
-        self.buy(offer);
+            .min_by_key(|offer| (offers[*offer].size.saturating_add(self.basket.counts[*offer]), *offer))?;
+        self.basket.add(offer);
         Some(offer)
     }
 
@@ -175,15 +150,16 @@ impl<'a> Till<'a> {
             let left = packing.left(group);
             let cost_per_pod = |offer: usize| {
                 let pods = left.min(most).min(market.kinds[offer].free.room_for(requests) as usize).max(1);
-                market.costs.per_node[offer] * f64::from(self.step(offer)) / pods as f64
+                market.costs.per_node[offer] * f64::from(self.basket.step(offer)) / pods as f64
             };
-            let usable = offers.iter().filter(|offer| market.kinds[**offer].admits[group] && self.allows(**offer));
+            let usable =
+                offers.iter().filter(|offer| market.kinds[**offer].admits[group] && self.basket.allows(**offer));
             let mut ranked: Vec<_> = usable.map(|offer| (cost_per_pod(*offer), *offer)).collect();
             ranked.sort_by(|a, b| a.0.total_cmp(&b.0));
             let Some((_, offer)) = ranked.into_iter().find(|(_, offer)| packing.would_take(*offer, group)) else {
                 return;
             };
-            self.buy(offer);
+            self.basket.add(offer);
             packing.open_for(offer, group, &mut cursor);
             most = left - packing.left(group);
         }
