@@ -33,8 +33,8 @@ pub(crate) fn report(outcome: anyhow::Result<()>) -> ExitCode {
 
 /// Runs asynchronous work to its end.
 pub(crate) fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
-    // The edge only waits on sockets, so more threads would add memory and no speed.
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
+    // The edge only waits on sockets, and a second thread would cost a wake-up for each piece of an answer.
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
     let outcome = runtime.block_on(work);
     // Dropping the runtime would wait for blocking calls, such as a name lookup that hangs.
     runtime.shutdown_background();

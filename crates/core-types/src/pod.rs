@@ -96,6 +96,11 @@ impl PodShape {
         self.scheduler.as_deref().unwrap_or(well_known::DEFAULT_SCHEDULER)
     }
 
+    /// Whether it requires anything of other pods: affinity, anti-affinity or a spread.
+    pub fn heeds_neighbours(&self) -> bool {
+        !(self.affinity.is_empty() && self.anti_affinity.is_empty() && self.spread.is_empty())
+    }
+
     /// Whether any toleration covers `taint`.
     pub fn tolerates(&self, taint: &Taint) -> bool {
         self.tolerations.iter().any(|toleration| toleration.tolerates(taint))

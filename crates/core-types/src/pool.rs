@@ -26,7 +26,7 @@ impl<T: ?Sized + Eq + Hash> Interner<T> {
             // Sweeping at each doubling costs a constant per value.
             self.sweep_at = (2 * self.values.len()).max(1024);
         }
-        *value = self.values.get_or_insert(value.clone()).clone();
+        *value = self.values.get_or_insert_with(&**value, |_| value.clone()).clone();
     }
 }
 
@@ -63,7 +63,9 @@ impl Pool {
         for name in [&mut pod.node, &mut pod.only_node].into_iter().flatten() {
             self.share_name(name);
         }
-        self.share_labels(&mut pod.own_labels);
+        if !pod.own_labels.is_empty() {
+            self.share_labels(&mut pod.own_labels);
+        }
     }
 
     /// Shares the node's name, labels and annotations.

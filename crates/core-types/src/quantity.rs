@@ -50,11 +50,6 @@ impl Quantity {
         self.nanos
     }
 
-    /// How it is written.
-    pub fn notation(self) -> Notation {
-        self.notation
-    }
-
     /// Thousandths, rounded away from zero, if they fit.
     pub fn checked_milli(self) -> Option<i64> {
         self.in_steps_of(NANO_PER_MILLI)

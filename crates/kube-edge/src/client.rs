@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
+use http::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
 use http::{HeaderValue, Method};
 use http_body_util::BodyExt;
 use kube::client::Body;
@@ -63,8 +63,6 @@ impl Request<'_> {
         if self.verb.writes() {
             request = request.header(CONTENT_TYPE, self.content_type);
         }
-        // Inflating a large list takes more CPU than decoding it.
-        let request = request.header(ACCEPT_ENCODING, "identity");
         request.body(self.body.into()).map_err(|error| Failure::Withheld(error.to_string()))
     }
 }
@@ -98,6 +96,10 @@ impl Client {
     /// A client that gives each request this long in place of 30 s, not counting its wait for the rate limit.
     pub fn with_deadline(&self, deadline: Duration) -> Self {
         Self { deadline, ..self.clone() }
+    }
+
+    pub(crate) fn deadline(&self) -> Duration {
+        self.deadline
     }
 
     /// A client that asks `guard` just before each write, after the rate limit, and withholds the write on an error.

@@ -10,10 +10,8 @@ use serde_json::{Value, json};
 use crate::client::{Client, Request};
 use crate::error::{ApiError, Failure, Verb};
 use crate::resource::{Resource, Target};
-use crate::throttle::RateLimit;
-use crate::watch::{Encoding, Json};
+use crate::watch::{Encoding, Freshness, Json, Listing};
 
-const PAGE_SIZE: &str = "500";
 const ATTEMPTS_ON_CONFLICT: usize = 5;
 
 impl Client {
@@ -50,21 +48,9 @@ impl Client {
         encoding: &dyn Encoding,
         mut visit: impl FnMut(&[u8]) -> Result<(), E>,
     ) -> Result<(), ApiError> {
-        let malformed = |error: String| ApiError::new(Verb::List, target, Failure::Malformed(error));
-        let mut body = self.page(target, encoding, "").await?;
-        loop {
-            let page = encoding.page(&body).map_err(malformed)?;
-            page.items.into_iter().try_for_each(&mut visit).map_err(|error| malformed(error.to_string()))?;
-            if page.next.is_empty() {
-                return Ok(());
-            }
-            body = self.with_own_limit(RateLimit::NONE).page(target, encoding, &page.next).await?;
-        }
-    }
-
-    pub(crate) async fn page(&self, target: &Target, encoding: &dyn Encoding, next: &str) -> Result<Vec<u8>, ApiError> {
-        let page = target.clone().query("limit", PAGE_SIZE).query("continue", next);
-        self.exchange(Request { encoding, ..Request::new(Verb::List, &page) }, target).await
+        let mut listing = Listing::new(self, target, encoding, Freshness::Current);
+        while listing.step(|object| visit(object).map_err(|error| error.to_string())).await?.is_none() {}
+        Ok(())
     }
 
     /// Adds an object to a collection.

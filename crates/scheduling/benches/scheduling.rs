@@ -48,7 +48,7 @@ fn drain(bench: &mut Criterion) {
         for name in &names[..1200] {
             let mut one = all.fork();
             placer.exclude(name);
-            for pod in one.node(name).map(|info| info.pods().to_vec()).unwrap_or_default() {
+            for pod in one.pods_on(name).to_vec() {
                 one.remove_pod(&pod, name);
                 assert!(placer.place(&mut one, &pod).is_some());
             }

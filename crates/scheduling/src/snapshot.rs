@@ -45,6 +45,11 @@ impl Snapshot {
         self.ids.get(name).map(|id| &self.nodes[*id])
     }
 
+    /// The pods on `node`, of which an unknown one has none.
+    pub fn pods_on(&self, node: &str) -> &[Arc<Pod>] {
+        self.node(node).map_or(&[], NodeInfo::pods)
+    }
+
     /// Every node, in name order.
     pub fn nodes(&self) -> impl ExactSizeIterator<Item = &NodeInfo> + DoubleEndedIterator + Clone {
         self.in_order.values().map(|id| &self.nodes[*id])

@@ -19,7 +19,7 @@ use super::member::Touched;
 use super::metrics::Metrics;
 use super::roster::Roster;
 use super::secrets::{self, Enrolment};
-use super::{FixedMember, WATCH_PERIOD, name_of, now};
+use super::{FixedMember, name_of, now};
 
 const INBOX_LENGTH: usize = 64;
 const TICK: Duration = Duration::from_secs(1);
@@ -92,7 +92,7 @@ impl Driver {
         let Settings { hub, namespace, members, limit, allocator, leadership, metrics } = settings;
         let (inbox, mut messages) = mpsc::channel(INBOX_LENGTH);
         let hub = leadership.guard(&hub);
-        let federated = Watch::json(&hub, hub::FEDERATED.all()).renewed_every(WATCH_PERIOD);
+        let federated = Watch::json(&hub, hub::FEDERATED.all());
         tokio::spawn(federated.forward(inbox.clone(), Message::Federated));
         for label in secrets::LABELS {
             let wrap = move |changes| Message::Secrets(label, changes);

@@ -13,9 +13,9 @@ use tokio::sync::Semaphore;
 use tokio::time::sleep;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use super::CONCURRENT_WRITES;
 use super::driver::{Message, Shared};
 use super::index::Kind;
-use super::{CONCURRENT_WRITES, WATCH_PERIOD};
 
 const HPAS: Resource = Resource::new("autoscaling", "v2", "horizontalpodautoscalers");
 /// For a probe or a write.
@@ -136,7 +136,7 @@ impl Errand {
     }
 
     async fn watch_hpas(&self) {
-        let mut watch = Watch::json(&self.link.client, HPAS.all()).renewed_every(WATCH_PERIOD);
+        let mut watch = Watch::json(&self.link.client, HPAS.all());
         loop {
             self.tell(News::Hpas(watch.next().await)).await;
         }
@@ -168,7 +168,7 @@ impl Errand {
 
     /// Ends when the server no longer has the resource, as when a version of a custom kind is retired.
     async fn watch_resource(&self, kind: &Kind, resource: &Resource) -> News {
-        let mut watch = Watch::json(&self.link.client, resource.all()).renewed_every(WATCH_PERIOD);
+        let mut watch = Watch::json(&self.link.client, resource.all());
         loop {
             let changes = watch.next().await;
             if matches!(changes.last(), Some(Change::OutOfDate(error)) if error.is_not_found()) {

@@ -15,7 +15,7 @@ mod secrets;
 mod source;
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use core_types::{Labels, Name, NamespacedName, Timestamp};
 use federation_hpa::Allocator;
@@ -29,8 +29,6 @@ use crate::leading::while_leading;
 
 /// How many writes may be under way to one cluster.
 const CONCURRENT_WRITES: usize = 16;
-/// How often watches are renewed, which is about how soon one that hangs is noticed.
-const WATCH_PERIOD: Duration = Duration::from_secs(30);
 
 /// Everything that the controller runs with.
 pub struct Federation {

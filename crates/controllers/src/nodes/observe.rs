@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::Duration;
 
-use core_types::{Kind, NamespacedName, Object, ObjectKey};
+use core_types::{Kind, NamespacedName, Object, ObjectKey, Pool};
 use k8s_objects::Decoder;
 use kube_edge::{ApiError, Change, Client, Encoding, Json, Key, Protobuf, Resource, Target, Watch};
 use planner::{Cluster, Effect, Settings};
@@ -14,8 +13,6 @@ use tokio::task::JoinSet;
 
 /// How many decoded objects may wait for the deciding thread. Watches stop reading beyond that.
 const BACKLOG: u32 = 1000;
-/// Bounds how long a watch that has hung is trusted.
-const WATCH_PERIOD: Duration = Duration::from_secs(30);
 
 /// Reads a cluster once, as the daemon whose ConfigMaps are in `namespace` would see it. It needs only `list`.
 ///
@@ -65,10 +62,10 @@ pub(super) fn watch(
     let backlog = Arc::new(Semaphore::new(BACKLOG as usize));
     let follow = |kind| {
         let (decoder, backlog, deliver) = (decoder.clone(), backlog.clone(), deliver.clone());
+        let mut pool = Pool::default();
         let decode =
-            move |key: &Key, bytes: &[u8]| decode(&decoder, kind, bytes).map(|object| sharing_name(object, key));
-        let mut watch =
-            Watch::new(client, collection(kind, namespace), encoding(kind), decode).renewed_every(WATCH_PERIOD);
+            move |key: &Key, bytes: &[u8]| decode(&decoder, kind, bytes).map(|object| shared(object, key, &mut pool));
+        let mut watch = Watch::new(client, collection(kind, namespace), encoding(kind), decode);
         async move {
             loop {
                 let changes = watch.next().await;
@@ -97,6 +94,7 @@ impl View {
         let object_key = |key: Key| ObjectKey { kind, name: NamespacedName::new(key.namespace, key.name) };
         for change in changes {
             match change {
+                Change::Applied(_, Object::Pod(pod)) => note(self.cluster.set_pooled(pod)),
                 Change::Applied(_, object) => note(self.cluster.set(object)),
                 Change::Removed(key) => note(self.cluster.remove(&object_key(key))),
                 Change::Unreadable(key, error) => {
@@ -162,9 +160,10 @@ fn decode(decoder: &Decoder, kind: Kind, bytes: &[u8]) -> Result<Object, k8s_obj
     }
 }
 
-/// The watch keeps each name anyway.
-fn sharing_name(mut object: Object, key: &Key) -> Object {
+/// Copies are cheapest to drop on the thread that made them. The watch keeps each name anyway.
+fn shared(mut object: Object, key: &Key, pool: &mut Pool) -> Object {
     if let Object::Pod(pod) = &mut object {
+        pool.share_pod(pod);
         pod.name = key.name.clone().into();
     }
     object

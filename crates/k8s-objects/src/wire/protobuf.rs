@@ -93,6 +93,12 @@ fn read_varint(input: &mut &[u8]) -> Result<u64, Malformed> {
     Err(Malformed)
 }
 
+/// Takes the number and the length of a string or message off the front of `input`, for reading a stream.
+pub fn take_header(input: &mut &[u8]) -> Option<(u64, usize)> {
+    let key = read_varint(input).ok().filter(|key| key & 7 == DELIMITED)?;
+    Some((key >> 3, read_varint(input).ok()?.try_into().ok()?))
+}
+
 #[inline]
 fn each_field<'a>(
     message: Value<'a>,
@@ -207,6 +213,17 @@ macro_rules! string_fields {
 }
 
 string_fields!(Text<'a>, Name);
+
+/// A message that is left unread.
+impl<'a> Field<'a> for &'a [u8] {
+    fn merge(&mut self, value: Value<'a>) -> Result<(), Malformed> {
+        value.bytes().map(|bytes| *self = bytes)
+    }
+
+    fn write(&self, number: u64, out: &mut Vec<u8>) {
+        write_bytes(number, self, out);
+    }
+}
 
 impl<'a, T: Field<'a> + Default> Field<'a> for Option<T> {
     fn merge(&mut self, value: Value<'a>) -> Result<(), Malformed> {

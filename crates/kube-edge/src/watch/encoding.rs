@@ -7,15 +7,15 @@ use serde_json::value::RawValue;
 
 use crate::error::Status;
 
-/// One page of a list, with its objects still encoded.
-#[derive(Debug)]
-pub struct Page<'a> {
+/// What is known so far of one page of a list.
+#[derive(Debug, Default)]
+pub struct Page {
     /// The resource version to watch from.
     pub version: String,
     /// The token for the next page; empty on the last.
     pub next: String,
-    /// The objects.
-    pub items: Vec<&'a [u8]>,
+    /// How many of its bytes are still to come, once a header has told.
+    pub(super) left: Option<usize>,
 }
 
 /// One event of a watch, with its object still encoded.
@@ -51,8 +51,12 @@ pub trait Encoding: Send + Sync {
     /// The value of the `Accept` header.
     fn media_type(&self) -> &'static str;
 
-    /// Splits the answer to a list request.
-    fn page<'a>(&self, body: &'a [u8]) -> Result<Page<'a>, String>;
+    /// Whether [`items`](Self::items) yields objects before the answer has ended.
+    fn streams(&self) -> bool;
+
+    /// Takes whole objects, still encoded, off the front of a page's unread bytes. Once the answer has `ended`, it takes
+    /// all or fails.
+    fn items<'a>(&self, page: &mut Page, unread: &mut &'a [u8], ended: bool) -> Result<Vec<&'a [u8]>, String>;
 
     /// The length of the first frame in a watch's unread bytes, once all of it is there.
     fn frame_len(&self, unread: &[u8]) -> Option<usize>;
@@ -76,7 +80,11 @@ impl Encoding for Json {
         "application/json"
     }
 
-    fn page<'a>(&self, body: &'a [u8]) -> Result<Page<'a>, String> {
+    fn streams(&self) -> bool {
+        false
+    }
+
+    fn items<'a>(&self, page: &mut Page, unread: &mut &'a [u8], ended: bool) -> Result<Vec<&'a [u8]>, String> {
         #[derive(Deserialize)]
         struct List<'a> {
             metadata: Position,
@@ -90,9 +98,12 @@ impl Encoding for Json {
             resource_version: String,
             r#continue: String,
         }
-        let List { metadata, items } = parse(body)?;
-        let items = items.into_iter().flatten().map(|item| item.get().as_bytes()).collect();
-        Ok(Page { version: metadata.resource_version, next: metadata.r#continue, items })
+        if !ended {
+            return Ok(Vec::new());
+        }
+        let List { metadata, items } = parse(std::mem::take(unread))?;
+        (page.version, page.next) = (metadata.resource_version, metadata.r#continue);
+        Ok(items.into_iter().flatten().map(|item| item.get().as_bytes()).collect())
     }
 
     fn frame_len(&self, unread: &[u8]) -> Option<usize> {

@@ -1,8 +1,9 @@
 //! The names that a watch has reported, so that a new list reveals what vanished in between.
 
-use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
+
+use hashbrown::HashMap;
 
 /// Names an object within its kind.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -35,20 +36,17 @@ impl Known {
     }
 
     pub(super) fn see(&mut self, namespace: &str, name: &str) -> Key {
-        let namespace = shared(&self.namespaces, namespace);
-        let names = self.namespaces.entry(namespace.clone()).or_default();
-        let name = shared(names, name);
-        names.insert(name.clone(), self.list);
+        let (namespace, names) = entry(&mut self.namespaces, namespace);
+        let (name, list) = entry(names, name);
+        *list = self.list;
         Key { namespace, name }
     }
 
     pub(super) fn forget(&mut self, namespace: &str, name: &str) -> Key {
-        let namespace = shared(&self.namespaces, namespace);
-        if let Some(names) = self.namespaces.get_mut(&namespace) {
-            names.remove(name);
-            if names.is_empty() {
-                self.namespaces.remove(&namespace);
-            }
+        let (namespace, names) = entry(&mut self.namespaces, namespace);
+        names.remove(name);
+        if names.is_empty() {
+            self.namespaces.remove(&namespace);
         }
         Key { namespace, name: name.into() }
     }
@@ -66,6 +64,8 @@ impl Known {
     }
 }
 
-fn shared<V>(map: &HashMap<Arc<str>, V>, text: &str) -> Arc<str> {
-    map.get_key_value(text).map_or_else(|| text.into(), |(key, _)| key.clone())
+/// The map's own copy of `key`, and its value. Both are added if need be.
+fn entry<'m, V: Default>(map: &'m mut HashMap<Arc<str>, V>, key: &str) -> (Arc<str>, &'m mut V) {
+    let (key, value) = map.raw_entry_mut().from_key(key).or_insert_with(|| (key.into(), V::default()));
+    (key.clone(), value)
 }

@@ -2,6 +2,7 @@
 
 mod encoding;
 mod known;
+mod listing;
 mod protobuf;
 
 use std::fmt::Display;
@@ -17,6 +18,7 @@ use tokio::time::{Instant, sleep, timeout};
 pub use self::encoding::{Encoding, Frame, Identity, Json, Page};
 pub use self::known::Key;
 use self::known::Known;
+pub(crate) use self::listing::{Freshness, Listing};
 pub use self::protobuf::Protobuf;
 use crate::client::{Client, MAX_ANSWER_BYTES, Request, next_chunk};
 use crate::error::{ApiError, Failure, Verb};
@@ -48,7 +50,7 @@ type Decode<T> = Box<dyn FnMut(&Key, &[u8]) -> Result<T, String> + Send>;
 
 /// Follows one collection for ever, recovering from every failure by itself.
 ///
-/// It holds one page and the objects' names, never the objects. Having one request in flight at most, it is exempt from
+/// It holds at most one page and the objects' names, never the objects. Having one request in flight at most, it is exempt from
 /// the client's rate limit.
 pub struct Watch<T> {
     client: Client,
@@ -57,6 +59,8 @@ pub struct Watch<T> {
     decode: Decode<T>,
     optional: bool,
     period: Duration,
+    /// Of the next list. Only the first may be cached, so that the view never goes back in time.
+    freshness: Freshness,
     known: Known,
     version: String,
     in_sync: bool,
@@ -70,9 +74,7 @@ pub struct Watch<T> {
 enum State {
     #[default]
     Unlisted,
-    Listing {
-        next: String,
-    },
+    Listing(Box<Listing<'static>>),
     Disconnected,
     Watching(Stream),
 }
@@ -104,7 +106,8 @@ impl<T> Watch<T> {
             encoding,
             decode: Box::new(move |key, object| decode(key, object).map_err(|error| error.to_string())),
             optional: false,
-            period: Duration::from_secs(60),
+            period: Duration::from_secs(30),
+            freshness: if encoding.streams() { Freshness::Cached } else { Freshness::Current },
             known: Known::default(),
             version: String::new(),
             in_sync: false,
@@ -120,7 +123,7 @@ impl<T> Watch<T> {
         Self { optional: true, ..self }
     }
 
-    /// Has the server end each watch request after this long, in place of a minute. A connection that stays silent for
+    /// Has the server end each watch request after this long, in place of 30 s. A connection that stays silent for
     /// a quarter longer has hung.
     pub fn renewed_every(self, period: Duration) -> Self {
         Self { period: period.max(Duration::from_secs(1)), ..self }
@@ -150,30 +153,26 @@ impl<T> Watch<T> {
         let watched = match mem::take(&mut self.state) {
             State::Unlisted => {
                 self.known.begin_list();
-                return self.list("").await;
+                let freshness = mem::replace(&mut self.freshness, Freshness::Current);
+                Ok(State::Listing(Listing::new(&self.client, &self.target, self.encoding, freshness).into()))
             }
-            State::Listing { next } => return self.list(&next).await,
+            State::Listing(listing) => return self.list(listing).await,
             State::Disconnected => self.open().await,
             State::Watching(stream) => self.read(stream).await,
         };
         watched.map_err(|failure| ApiError::new(Verb::Watch, &self.target, failure))
     }
 
-    async fn list(&mut self, next: &str) -> Result<State, ApiError> {
-        let body = self.client.page(&self.target, self.encoding, next).await?;
-        let page = self.encoding.page(&body);
-        let page = page.map_err(|error| ApiError::new(Verb::List, &self.target, Failure::Malformed(error)))?;
-        self.changes.reserve(page.items.len());
-        for object in page.items {
+    async fn list(&mut self, mut listing: Box<Listing<'static>>) -> Result<State, ApiError> {
+        let apply = |object: &[u8]| {
             match self.encoding.identity(object) {
                 Ok(identity) => self.apply(&identity, object),
                 Err(error) => tracing::warn!(resource = %self.target, %error, "skipping an object without a name"),
             }
-        }
-        if !page.next.is_empty() {
-            return Ok(State::Listing { next: page.next });
-        }
-        self.version = page.version;
+            Ok(())
+        };
+        let Some(version) = listing.step(apply).await? else { return Ok(State::Listing(listing)) };
+        self.version = version;
         self.end_list(Change::InSync);
         Ok(State::Disconnected)
     }
@@ -262,7 +261,7 @@ impl<T> Watch<T> {
         if self.optional && error.verb == Verb::List && error.is_not_found() {
             self.known.begin_list();
             self.end_list(Change::Absent);
-            self.pause = self.period / 2;
+            self.pause = self.period;
             return State::Unlisted;
         }
         let asked = error.status().and_then(|status| status.retry_after).unwrap_or_default();

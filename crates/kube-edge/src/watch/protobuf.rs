@@ -1,9 +1,53 @@
 //! Kubernetes' protobuf envelopes, opened without copying what they hold.
 
-use prost::encoding::{WireType, decode_key, decode_varint};
+use k8s_objects::message;
+use k8s_objects::wire::Text;
+use k8s_objects::wire::protobuf::{Message, take_header};
 
 use super::encoding::{Encoding, Frame, Identity, Page};
 use crate::error::Status;
+
+const MAGIC: &[u8] = b"k8s\0";
+/// The fields of an envelope, and of a list.
+const RAW: u64 = 2;
+const METADATA: u64 = 1;
+const ITEMS: u64 = 2;
+
+message! {
+    /// `runtime.Unknown`
+    struct Envelope<'a> {
+        raw: &'a [u8] = 2,
+    }
+
+    struct Position<'a> {
+        resource_version: Text<'a> = 2,
+        r#continue: Text<'a> = 3,
+    }
+
+    struct Event<'a> {
+        r#type: Text<'a> = 1,
+        object: RawExtension<'a> = 2,
+    }
+
+    struct RawExtension<'a> {
+        raw: &'a [u8] = 1,
+    }
+
+    struct Object<'a> {
+        metadata: Names<'a> = 1,
+    }
+
+    struct Names<'a> {
+        name: Text<'a> = 1,
+        namespace: Text<'a> = 3,
+        resource_version: Text<'a> = 6,
+    }
+
+    struct Refusal<'a> {
+        message: Text<'a> = 3,
+        code: i32 = 6,
+    }
+}
 
 /// Protobuf, which built-in kinds speak. Decoders get bare messages, without the `k8s\0` envelope.
 #[derive(Clone, Copy, Debug)]
@@ -14,15 +58,32 @@ impl Encoding for Protobuf {
         "application/vnd.kubernetes.protobuf"
     }
 
-    fn page<'a>(&self, body: &'a [u8]) -> Result<Page<'a>, String> {
-        let (mut metadata, mut items) = (None, Vec::new());
-        each_field(unwrapped(body)?, |number, value| match (number, value) {
-            (1, Value::Bytes(bytes)) => metadata = Some(bytes),
-            (2, Value::Bytes(item)) => items.push(item),
-            _ => {}
-        })?;
-        let [version, next] = fields(metadata.ok_or("a list without metadata")?, [2, 3])?;
-        Ok(Page { version: text(version)?.to_owned(), next: text(next)?.to_owned(), items })
+    fn streams(&self) -> bool {
+        true
+    }
+
+    fn items<'a>(&self, page: &mut Page, unread: &mut &'a [u8], ended: bool) -> Result<Vec<&'a [u8]>, String> {
+        page.left = page.left.or_else(|| enter_envelope(unread));
+        let mut items = Vec::new();
+        while let Some(left) = page.left.filter(|left| *left > 0)
+            && let Some((number, value, rest)) = split_field(unread)
+        {
+            page.left = Some(left.checked_sub(unread.len() - rest.len()).ok_or("a field that outruns its list")?);
+            *unread = rest;
+            match number {
+                METADATA => {
+                    let Position { resource_version, r#continue } = read(value)?;
+                    (page.version, page.next) = ((*resource_version).to_owned(), (*r#continue).to_owned());
+                }
+                ITEMS => items.push(value),
+                _ => {}
+            }
+        }
+        match page.left {
+            Some(0) if ended && page.version.is_empty() => Err("a list without a version".to_owned()),
+            Some(1..) | None if ended => Err("not a whole list in Kubernetes protobuf".to_owned()),
+            _ => Ok(items),
+        }
     }
 
     fn frame_len(&self, unread: &[u8]) -> Option<usize> {
@@ -32,76 +93,50 @@ impl Encoding for Protobuf {
     }
 
     fn frame<'a>(&self, frame: &'a [u8]) -> Result<Frame<'a>, String> {
-        let [kind, extension] = fields(frame.get(size_of::<u32>()..).unwrap_or_default(), [1, 2])?;
-        let [wrapped] = fields(extension, [1])?;
-        match kind {
-            b"ADDED" | b"MODIFIED" => unwrapped(wrapped).map(Frame::Applied),
-            b"DELETED" => unwrapped(wrapped).map(Frame::Deleted),
-            b"BOOKMARK" => unwrapped(wrapped).map(Frame::Bookmark),
-            b"ERROR" => self.status(wrapped).map(Frame::Error).ok_or_else(|| BROKEN.to_owned()),
+        let Event { r#type, object } = read(frame.get(size_of::<u32>()..).unwrap_or_default())?;
+        match &*r#type {
+            "ADDED" | "MODIFIED" => unwrapped(object.raw).map(Frame::Applied),
+            "DELETED" => unwrapped(object.raw).map(Frame::Deleted),
+            "BOOKMARK" => unwrapped(object.raw).map(Frame::Bookmark),
+            "ERROR" => self.status(object.raw).map(Frame::Error).ok_or_else(|| "an unreadable error".to_owned()),
             _ => Err("unknown type of watch event".to_owned()),
         }
     }
 
     fn identity<'a>(&self, object: &'a [u8]) -> Result<Identity<'a>, String> {
-        let [metadata] = fields(object, [1])?;
-        let [name, namespace, version] = fields(metadata, [1, 3, 6])?.map(text);
-        Ok(Identity { namespace: namespace?.into(), name: name?.into(), resource_version: version?.into() })
+        let Object { metadata: Names { name, namespace, resource_version } } = read(object)?;
+        Ok(Identity { namespace: namespace.into(), name: name.into(), resource_version: resource_version.into() })
     }
 
     fn status(&self, body: &[u8]) -> Option<Status> {
-        let mut status = Status::default();
-        let read = each_field(unwrapped(body).ok()?, |number, value| match (number, value) {
-            (3, Value::Bytes(message)) => status.message = String::from_utf8_lossy(message).into_owned(),
-            (6, Value::Number(code)) => status.code = code.try_into().unwrap_or_default(),
-            _ => {}
-        });
-        read.ok().map(|()| status)
+        let Refusal { message, code } = unwrapped(body).and_then(read).ok()?;
+        Some(Status { message: (*message).to_owned(), code: code.try_into().unwrap_or_default(), ..Status::default() })
     }
 }
 
-const BROKEN: &str = "broken protobuf";
-
-enum Value<'a> {
-    Number(u64),
-    Bytes(&'a [u8]),
-}
-
-fn each_field<'a>(mut message: &'a [u8], mut visit: impl FnMut(u32, Value<'a>)) -> Result<(), String> {
-    while !message.is_empty() {
-        let (number, wire_type) = decode_key(&mut message).map_err(|_| BROKEN)?;
-        let mut varint = || decode_varint(&mut message).map_err(|_| BROKEN);
-        let length = match wire_type {
-            WireType::Varint => {
-                visit(number, Value::Number(varint()?));
-                continue;
-            }
-            WireType::LengthDelimited => usize::try_from(varint()?).map_err(|_| BROKEN)?,
-            WireType::SixtyFourBit => 8,
-            WireType::ThirtyTwoBit => 4,
-            WireType::StartGroup | WireType::EndGroup => return Err(BROKEN.to_owned()),
-        };
-        visit(number, Value::Bytes(message.split_off(..length).ok_or(BROKEN)?));
-    }
-    Ok(())
-}
-
-/// The strings or messages with these numbers; empty where absent.
-fn fields<const N: usize>(message: &[u8], numbers: [u32; N]) -> Result<[&[u8]; N], String> {
-    let mut found = [[].as_slice(); N];
-    each_field(message, |number, value| {
-        if let (Some(index), Value::Bytes(bytes)) = (numbers.iter().position(|&wanted| wanted == number), value) {
-            found[index] = bytes;
-        }
-    })?;
-    Ok(found)
+fn read<'a, M: Message<'a>>(bytes: &'a [u8]) -> Result<M, String> {
+    M::from_protobuf(bytes).map_err(|error| error.to_string())
 }
 
 fn unwrapped(envelope: &[u8]) -> Result<&[u8], String> {
-    let [raw] = fields(envelope.strip_prefix(b"k8s\0").ok_or("not Kubernetes protobuf")?, [2])?;
-    Ok(raw)
+    read(envelope.strip_prefix(MAGIC).ok_or("not Kubernetes protobuf")?).map(|Envelope { raw }| raw)
 }
 
-fn text(bytes: &[u8]) -> Result<&str, String> {
-    str::from_utf8(bytes).map_err(|_| BROKEN.to_owned())
+/// Moves on to what an envelope holds and returns its length, if the input reaches that far.
+fn enter_envelope(unread: &mut &[u8]) -> Option<usize> {
+    let mut rest = unread.strip_prefix(MAGIC)?;
+    loop {
+        let (number, length) = take_header(&mut rest)?;
+        if number == RAW {
+            *unread = rest;
+            return Some(length);
+        }
+        rest = rest.get(length..)?;
+    }
+}
+
+/// The first field's number and value and what follows it, once all of it is there.
+fn split_field(mut input: &[u8]) -> Option<(u64, &[u8], &[u8])> {
+    let (number, length) = take_header(&mut input)?;
+    input.split_at_checked(length).map(|(value, rest)| (number, value, rest))
 }

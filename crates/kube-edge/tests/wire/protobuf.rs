@@ -1,6 +1,8 @@
-use kube_edge::{Encoding, Frame, Protobuf};
+use kube_edge::{Change, Encoding, Frame, Page, Protobuf, Resource, Watch};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
+
+use crate::server::Server;
 
 fn field(number: u8, parts: &[&[u8]]) -> Vec<u8> {
     let value = parts.concat();
@@ -27,14 +29,45 @@ fn event(kind: &str, object: &[u8]) -> Vec<u8> {
     [(event.len() as u32).to_be_bytes().to_vec(), event].concat()
 }
 
+fn whole(mut list: &[u8]) -> Result<Vec<&[u8]>, String> {
+    Protobuf.items(&mut Page::default(), &mut list, true)
+}
+
 #[test]
-fn a_list_yields_bare_objects() {
+fn a_list_yields_bare_objects_wherever_it_is_split() {
     let list = list();
-    let page = Protobuf.page(&list).expect("a page");
-    assert_eq!((&*page.version, &*page.next, &page.items), ("42", "more", &vec![&pod()[..]; 2]));
-    let identity = Protobuf.identity(page.items[0]).expect("an identity");
+    for cut in 0..list.len() {
+        let (mut page, mut unread) = (Page::default(), &list[..cut]);
+        let mut items = Protobuf.items(&mut page, &mut unread, false).expect("a start");
+        items.extend(Protobuf.items(&mut page, &mut &list[cut - unread.len()..], true).expect("the rest"));
+        assert_eq!((&*page.version, &*page.next, items), ("42", "more", vec![&pod()[..]; 2]));
+        assert!(whole(&list[..cut]).is_err(), "a cut list must not pass for a whole");
+    }
+    let pod = pod();
+    let identity = Protobuf.identity(&pod).expect("an identity");
     assert_eq!([identity.namespace, identity.name, identity.resource_version], ["shop", "web", "41"]);
-    assert!((0..list.len()).all(|cut| Protobuf.page(&list[..cut]).is_err()), "a cut list must not pass for a whole");
+}
+
+#[tokio::test]
+async fn only_the_first_list_comes_from_the_cache_and_a_cut_one_is_not_trusted() {
+    let mut server = Server::start().await;
+    let mut watch = Watch::new(&server.client, Resource::PODS.all(), &Protobuf, |_, _| Ok::<_, String>(()));
+    let long = envelope(&[&field(1, &[&field(2, &[b"42"])]), &field(2, &[&pod()]).repeat(50_000)]);
+    let reader = tokio::spawn(async move {
+        let mut changes = Vec::new();
+        while changes.last() != Some(&Change::InSync) {
+            changes.extend(watch.next().await);
+        }
+        changes
+    });
+    server.expect("resourceVersion=0").await.answer(200, long[..long.len() - 1].to_vec().into());
+    let again = server.expect("limit=").await;
+    assert!(!again.line.contains("resourceVersion"));
+    again.answer(200, long.into());
+    let changes = reader.await.expect("changes");
+    let failure = changes.iter().position(|change| matches!(change, Change::OutOfDate(_))).expect("a failure");
+    assert!(failure > 0, "objects come before the answer has ended");
+    assert_eq!(changes.len() - failure, 50_002);
 }
 
 #[test]
@@ -62,7 +95,7 @@ proptest! {
             *at.get_mut(&mut bytes) = byte;
         }
         prop_assert!(Protobuf.frame_len(&bytes).is_none_or(|length| length <= bytes.len()));
-        let mut objects = Protobuf.page(&bytes).map(|page| page.items).unwrap_or_default();
+        let mut objects = whole(&bytes).unwrap_or_default();
         if let Ok(Frame::Applied(object)) = Protobuf.frame(&bytes) {
             objects.push(object);
         }

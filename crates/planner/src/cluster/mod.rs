@@ -80,7 +80,7 @@ impl Cluster {
         let effect = match object {
             Object::Pod(mut pod) => {
                 self.pool.share_pod(&mut pod);
-                self.inventory.pods.set(pod, &mut self.snapshot)
+                return self.set_pooled(pod);
             }
             Object::Node(node) => self.set_node(*node),
             Object::ConfigMap(map) => self.set_config_map(map),
@@ -101,6 +101,12 @@ impl Cluster {
                 Effect::Changed
             }
         };
+        self.revised(effect)
+    }
+
+    /// As [`set`](Self::set), for a caller that puts all of this cluster's pods through one [`Pool`] of its own.
+    pub fn set_pooled(&mut self, pod: Pod) -> Effect {
+        let effect = self.inventory.pods.set(pod, &mut self.snapshot);
         self.revised(effect)
     }
 
@@ -191,7 +197,7 @@ impl Cluster {
 
     /// The pods that use room on a node, which expendable ones do not.
     pub fn pods_on(&self, node: &str) -> &[Arc<Pod>] {
-        self.snapshot.node(node).map_or(&[], |info| info.pods())
+        self.snapshot.pods_on(node)
     }
 
     /// Every object, from which [`set`](Self::set) rebuilds this cluster.

@@ -24,8 +24,8 @@ fn hash(hasher: &DefaultHashBuilder, namespace: &Name, name: &Name) -> u64 {
     hasher.hash_one((namespace, name))
 }
 
-fn is_named(pod: &Pod, name: &NamespacedName) -> bool {
-    pod.name == name.name && *pod.namespace() == name.namespace
+fn is_named(pod: &Pod, namespace: &Name, name: &Name) -> bool {
+    pod.name == *name && pod.namespace() == namespace
 }
 
 impl Pods {
@@ -40,7 +40,11 @@ impl Pods {
     }
 
     pub(crate) fn get(&self, name: &NamespacedName) -> Option<&Arc<Pod>> {
-        self.by_name.find(hash(&self.hasher, &name.namespace, &name.name), |pod| is_named(pod, name))
+        self.find(&name.namespace, &name.name)
+    }
+
+    fn find(&self, namespace: &Name, name: &Name) -> Option<&Arc<Pod>> {
+        self.by_name.find(hash(&self.hasher, namespace, name), |pod| is_named(pod, namespace, name))
     }
 
     pub(super) fn iter(&self) -> impl ExactSizeIterator<Item = &Arc<Pod>> {
@@ -88,28 +92,27 @@ impl Pods {
     }
 
     pub(super) fn set(&mut self, pod: Pod, snapshot: &mut Snapshot) -> Effect {
-        let key = pod.key();
-        let known = self.get(&key);
+        let known = self.find(pod.namespace(), &pod.name);
         if known.is_some_and(|known| **known == pod) {
             return Effect::Unchanged;
         }
         let was_pending = known.is_some_and(|known| known.uid == pod.uid && self.is_pending(known));
-        let was_known = known.is_some() && self.remove(&key, snapshot);
+        let was_known = known.is_some() && self.remove(&pod.key(), snapshot);
         if !self.is_visible(&pod) {
             return super::changed_if(was_known);
         }
         let needs_help = self.is_pending(&pod) && !self.is_expendable(&pod.shape);
-        self.insert(key, Arc::new(pod), snapshot);
+        self.insert(Arc::new(pod), snapshot);
         if needs_help && !was_pending { Effect::PodPending } else { Effect::Changed }
     }
 
-    fn insert(&mut self, key: NamespacedName, pod: Arc<Pod>, snapshot: &mut Snapshot) {
+    fn insert(&mut self, pod: Arc<Pod>, snapshot: &mut Snapshot) {
         if let Some(owner) = self.settled_owner(&pod) {
             *self.settled_replicas.entry_ref(owner).or_default() += 1;
         }
         match &pod.node {
             Some(node) if self.occupies(&pod) => snapshot.add_pod(pod.clone(), node),
-            None if pod.deleted.is_none() => drop(self.unbound.insert(key, pod.clone())),
+            None if pod.deleted.is_none() => drop(self.unbound.insert(pod.key(), pod.clone())),
             _ => {}
         }
         let hash_of = |pod: &Arc<Pod>| hash(&self.hasher, pod.namespace(), &pod.name);
@@ -118,7 +121,9 @@ impl Pods {
 
     pub(super) fn remove(&mut self, name: &NamespacedName, snapshot: &mut Snapshot) -> bool {
         let hash = hash(&self.hasher, &name.namespace, &name.name);
-        let Ok(entry) = self.by_name.find_entry(hash, |pod| is_named(pod, name)) else { return false };
+        let Ok(entry) = self.by_name.find_entry(hash, |pod| is_named(pod, &name.namespace, &name.name)) else {
+            return false;
+        };
         let (pod, _) = entry.remove();
         if let Some(owner) = self.settled_owner(&pod)
             && let Some(count) = self.settled_replicas.get_mut(owner)

@@ -38,8 +38,10 @@ impl Snapshot {
     pub fn independent(&self, groups: &[PodGroup]) -> Vec<bool> {
         let is_plain = |pod: &Pod| {
             let shape = &pod.shape;
-            (shape.affinity.is_empty() && shape.anti_affinity.is_empty() && shape.spread.is_empty())
-                && (shape.host_ports.is_empty() && shape.inline_volumes.is_empty() && pod.claims.is_empty())
+            !shape.heeds_neighbours()
+                && shape.host_ports.is_empty()
+                && shape.inline_volumes.is_empty()
+                && pod.claims.is_empty()
         };
         let watched = self.census.watched(groups);
         groups.iter().zip(watched).map(|(group, watched)| !watched && is_plain(group.sample())).collect()

@@ -100,7 +100,7 @@ impl Walk {
             0..3 => snapshot.set_node(Arc::new(any_node(chance))),
             3 => snapshot.remove_node(&name),
             4..8 => {
-                let pods = snapshot.node(&name).map(|info| info.pods().to_vec()).unwrap_or_default();
+                let pods = snapshot.pods_on(&name).to_vec();
                 pods.iter().filter(|_| chance.bool()).for_each(|pod| snapshot.remove_pod(pod, &name));
             }
             8 => {
