@@ -24,7 +24,7 @@ pub(crate) struct Rest {
 ///
 /// Call [`decide`](Self::decide) at every scan, and soon after a pod becomes pending. Carry out the steps that it
 /// returns, and [`record`](Self::record) how each ends. Call [`advance`](Self::advance) after recording, at
-/// [`Progress::next_run`], and after any change to the cluster while [`is_removing`](Self::is_removing).
+/// [`Progress::next_run`], and after any change to the cluster while [`is_at_work`](Self::is_at_work).
 ///
 /// Every `now`, and each reading's [`read_at`](Cloud::read_at), is by a steady clock: one that starts at the date and
 /// never jumps. Where the wall clock can, [tell the planner](Self::set_wall_clock) before deciding or advancing.
@@ -107,21 +107,23 @@ impl Planner {
         self.memory.record(outcome, &self.settings, &Now::new(now, self.memory.skew, false));
     }
 
-    /// Takes the removals under way as far as they can go now. It starts nothing, and costs little.
+    /// Takes the removals and the steering under way as far as they can go now. It starts nothing, and costs little.
     pub fn advance(&mut self, cluster: &Cluster, now: Timestamp) -> Progress {
         let now = Now::new(now, self.memory.skew, self.settings.ignore_waits);
         self.memory.give_up_on_lost_outcomes(&self.settings, &now);
         self.memory.advance_removals(cluster, &self.settings, &self.processors, &now);
-        let progress = self.memory.outbox.flush(&now);
+        let Memory { steering, promises, outbox, .. } = &mut self.memory;
+        steering.renew(cluster, promises, outbox, &now);
+        let progress = outbox.flush(&now);
         if !progress.steps.is_empty() || !progress.notices.is_empty() {
             self.rest = None;
         }
         progress
     }
 
-    /// Whether any node is being removed.
-    pub fn is_removing(&self) -> bool {
-        self.memory.removals.nodes().next().is_some()
+    /// Whether any node is being removed, or any pod steered.
+    pub fn is_at_work(&self) -> bool {
+        self.memory.removals.nodes().next().is_some() || self.memory.steering.is_active()
     }
 
     /// What each group, as the latest decision found it, could do for `pod` if that needed a new node.

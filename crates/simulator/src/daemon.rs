@@ -192,7 +192,7 @@ impl<'a, D: Decider> Daemon<'a, D> {
             Effect::PodPending => self.wake_at(now + GATHERING),
             Effect::Urgent => self.wake_at(now),
         }
-        if self.decider.is_removing() {
+        if self.decider.is_at_work() {
             self.next_advance = now;
         }
     }

@@ -15,8 +15,8 @@ pub trait Decider {
     /// As [`Planner::record`].
     fn record(&mut self, outcome: Outcome, now: Timestamp);
 
-    /// As [`Planner::is_removing`].
-    fn is_removing(&self) -> bool;
+    /// As [`Planner::is_at_work`].
+    fn is_at_work(&self) -> bool;
 }
 
 impl Decider for Planner {
@@ -36,7 +36,7 @@ impl Decider for Planner {
         Planner::record(self, outcome, now);
     }
 
-    fn is_removing(&self) -> bool {
-        Planner::is_removing(self)
+    fn is_at_work(&self) -> bool {
+        Planner::is_at_work(self)
     }
 }

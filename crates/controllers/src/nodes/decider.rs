@@ -100,7 +100,7 @@ impl Decider {
     }
 
     fn changed(&mut self, batch: Batch) {
-        let (now, was_current, removing) = (Instant::now(), self.view.is_current(), self.planner.is_removing());
+        let (now, was_current, at_work) = (Instant::now(), self.view.is_current(), self.planner.is_at_work());
         self.view.apply(batch, |effect| {
             match effect {
                 Effect::Unchanged => return,
@@ -109,7 +109,7 @@ impl Decider {
                 Effect::Urgent if was_current => self.pace.hurry(now),
                 _ => {}
             }
-            if removing {
+            if at_work {
                 self.advance_at = Some(now);
             }
         });

@@ -29,6 +29,7 @@ impl Decision<'_> {
         let (mut status, mut list) = (ScaleUpStatus::default(), PodList::default());
         for pod in pods.unbound() {
             match &pod.nominated_node {
+                Some(_) if self.memory.steering.has_nominated(pod) => list.pods.push(pod.clone()),
                 Some(node) if pods.occupies(pod) => seating.seat(snapshot, pod, node),
                 _ if pods.is_pending(pod) => list.pods.push(pod.clone()),
                 _ => {}

@@ -38,7 +38,7 @@ impl<'a> Decision<'a> {
         let before_acting = self.settings.dry_run.then(|| self.memory.clone());
         let status = cluster_status(&fleet, &cluster.inventory, self.settings);
         let mut plan = Plan { at: self.now.date(), halt: halt(&status, self.settings), status, ..Plan::default() };
-        self.tidy(&mut fleet, &cluster.inventory, plan.halt);
+        self.tidy(&mut fleet, cluster, plan.halt);
         let open = |group| Stall::open(group, &mut self.processors.node_group_lists, &mut self.memory.outbox, self.now);
         let stalls: Vec<_> = fleet.groups.iter().map(open).collect();
         self.resize(cluster, &fleet, &stalls, &mut plan);
@@ -66,7 +66,7 @@ impl<'a> Decision<'a> {
     }
 
     /// Sees to what earlier decisions and predecessors have left.
-    fn tidy(&mut self, fleet: &mut Fleet, inventory: &Inventory, halt: Option<Halt>) {
+    fn tidy(&mut self, fleet: &mut Fleet, cluster: &Cluster, halt: Option<Halt>) {
         let Memory { registry, promises, steering, removals, outbox, .. } = self.memory;
         removals.release_leftovers(fleet, self.now);
         if halt.is_some() {
@@ -74,7 +74,7 @@ impl<'a> Decision<'a> {
         }
         registry.clean_up(fleet, |group| removals.undeleted_in(group), self.settings, outbox, self.now);
         if self.settings.scale_up.steer_pods {
-            steering.steer(&inventory.pods, promises, outbox, self.now);
+            steering.steer(cluster, promises, outbox, self.now);
         }
     }
 

@@ -128,8 +128,7 @@ fn upcoming_name(group: &Group, number: u32) -> Name {
 
 /// Gives a starting node its template's taints, resources and DaemonSet pods. Its own labels and other pods stay.
 fn anticipate(snapshot: &mut Snapshot, node: &Node, template: &Template) {
-    let pods = snapshot.node(&node.name).map_or(&[][..], |info| info.pods());
-    for pod in pods.iter().filter(|pod| pod.belongs_to_node()).cloned().collect::<Vec<_>>() {
+    for pod in snapshot.pods_on(&node.name).iter().filter(|pod| pod.belongs_to_node()).cloned().collect::<Vec<_>>() {
         snapshot.remove_pod(&pod, &node.name);
     }
     let labels = template.node.labels.iter().chain(node.labels.iter()).collect();

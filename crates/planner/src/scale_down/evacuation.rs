@@ -9,7 +9,7 @@ use scale_down_processors::{BudgetLedger, Drain, DrainContext, DrainabilityRules
 use scheduling::{Placer, Snapshot};
 
 use super::Ground;
-use crate::pending::{needs_company, size};
+use crate::pending::size;
 
 /// Whether `pod` really runs on `node`, and has not merely been planned there.
 fn is_resident(pod: &Pod, node: &Name) -> bool {
@@ -33,7 +33,7 @@ impl<'a> Ground<'a> {
         node: &Name,
     ) -> Result<Drain, BlockingPod> {
         let (settings, controllers) = (&self.settings.scale_down.drain, &self.inventory.controllers);
-        let pods = snapshot.node(node).into_iter().flat_map(|info| info.pods());
+        let pods = snapshot.pods_on(node).iter();
         rules.drain(
             pods.filter(|pod| is_resident(pod, node)),
             &DrainContext { now: self.now.date(), settings, controllers, budgets },
@@ -92,10 +92,7 @@ impl<'a> Evacuator<'a> {
         let mut fork = snapshot.fork();
         let mut moving = leavers(&fork, name, &drain);
         // The node takes no pod from here on, so its pods need leave it first only if they reach beyond it.
-        if pods_on(&fork, name)
-            .iter()
-            .any(|pod| needs_company(pod) || !pod.shape.anti_affinity.is_empty() || !pod.claims.is_empty())
-        {
+        if fork.pods_on(name).iter().any(|pod| pod.shape.heeds_neighbours() || !pod.claims.is_empty()) {
             vacate(&mut fork, node, &moving);
         }
         moving.sort_by_key(|pod| Reverse(size(pod)));
@@ -130,19 +127,15 @@ impl<'a> Evacuator<'a> {
     }
 }
 
-fn pods_on<'s>(snapshot: &'s Snapshot, node: &Name) -> &'s [Arc<Pod>] {
-    snapshot.node(node).map_or(&[], |info| info.pods())
-}
-
 /// The pods on `node` that need room elsewhere: its own, and those planned on it.
 pub(crate) fn leavers(snapshot: &Snapshot, node: &Name, drain: &Drain) -> Vec<Arc<Pod>> {
-    let guests = pods_on(snapshot, node).iter().filter(|pod| !is_resident(pod, node) && !pod.belongs_to_node());
+    let guests = snapshot.pods_on(node).iter().filter(|pod| !is_resident(pod, node) && !pod.belongs_to_node());
     drain.pods_to_move.iter().chain(guests).cloned().collect()
 }
 
 /// Empties `node`. The node itself stays, since the scheduler counts it as a domain until it is deleted.
 pub(crate) fn vacate(snapshot: &mut Snapshot, node: &Node, moving: &[Arc<Pod>]) {
-    let pods = pods_on(snapshot, &node.name).to_vec();
+    let pods = snapshot.pods_on(&node.name).to_vec();
     pods.iter().rev().for_each(|pod| snapshot.remove_pod(pod, &node.name));
     if moving.iter().flat_map(|pod| &pod.shape.spread).any(|constraint| constraint.honor_taints) {
         let mut marked = node.clone();

@@ -92,7 +92,7 @@ impl<'a> Ground<'a> {
             let group = self.fleet.group_of(member).map(|group| &group.spec);
             Candidate {
                 node: &member.node,
-                pods: snapshot.node(&member.node.name).map_or(&[], |info| info.pods()),
+                pods: snapshot.pods_on(&member.node.name),
                 unneeded_since: timers.unneeded_since.get(&member.node.name).map(|since| self.now.date_of(*since)),
                 group,
                 group_nodes: member.group.map_or(0, |position| group_nodes[position]),

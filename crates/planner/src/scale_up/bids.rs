@@ -10,7 +10,6 @@ use super::{Market, NewNode};
 use crate::Basket;
 use crate::balancing::BalancingContext;
 use crate::expanders::Random;
-use crate::pending::needs_company;
 
 /// What is known of one stall for the pods wanted.
 struct Bid {
@@ -31,12 +30,7 @@ impl Market<'_> {
     /// For each group that can help any pod, the nodes that it would take to help all that it can.
     pub fn options(&mut self) -> Vec<ExpansionOption> {
         let started = self.elapsed();
-        let heeds_neighbours = self
-            .wanted
-            .iter()
-            .flatten()
-            .map(PodGroup::sample)
-            .any(|pod| needs_company(pod) || !pod.shape.anti_affinity.is_empty());
+        let heeds_neighbours = self.wanted.iter().flatten().any(|group| group.sample().shape.heeds_neighbours());
         let mut options = Vec::new();
         for position in 0..self.stalls.len() {
             options.extend(self.option(position, heeds_neighbours));

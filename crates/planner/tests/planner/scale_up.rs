@@ -1,11 +1,12 @@
 use std::sync::Arc;
+use std::time::Duration;
 
 use core_types::{
     ConfigMap, DaemonSet, NamespacedName, Object, Pod, PodShape, Price, Selector, SpreadConstraint, Taint, TaintEffect,
     well_known,
 };
 use planner::expanders::Priority;
-use planner::{Action, Bounds, ExpanderError, Obstacle, Plugins, Processors, Settings};
+use planner::{Action, Bounds, ExpanderError, Obstacle, Plugins, Processors, Settings, Step};
 
 use crate::world::{World, minutes, shape};
 
@@ -319,8 +320,22 @@ fn a_steered_pod_that_a_ready_node_turns_away_gets_another() {
     let node = world.boot("a", |_| {}).remove(0);
     world.scan();
     world.add_running("intruder", &node, shape(2000));
-    let name = NamespacedName::new("default", "web-1");
-    world.cluster.set(Pod::clone(world.cluster.pod(&name).unwrap()).replacement());
     world.scan();
-    assert_eq!((world.increases().len(), &world.cluster.pod(&name).unwrap().nominated_node), (2, &None));
+    let pod = world.cluster.pod(&NamespacedName::new("default", "web-1")).unwrap();
+    assert_eq!((world.increases().len(), &pod.nominated_node), (2, &None));
+}
+
+#[test]
+fn a_nomination_that_the_scheduler_clears_is_restored_before_the_next_decision() {
+    let mut world = World::new(|settings| settings.scale_up.steer_pods = true);
+    world.add_group("a", 4, 0);
+    world.add_pending("web", 1, shape(3000));
+    world.scan();
+    let node = world.boot("a", |_| {}).pop();
+    world.scan();
+    let name = NamespacedName::new("default", "web-1");
+    world.cluster.set(Pod { nominated_node: None, ..Pod::clone(world.cluster.pod(&name).unwrap()) });
+    assert!(world.planner.is_at_work());
+    let steps = world.planner.advance(&world.cluster, world.now + Duration::from_secs(1)).steps;
+    assert!(matches!(&steps[..], [Step { action: Action::Nominate { to, .. }, .. }] if *to == node));
 }

@@ -98,7 +98,7 @@ impl Store {
     }
 
     pub(crate) fn pods_on(&self, node: &str) -> &[Arc<Pod>] {
-        self.snapshot.node(node).map_or(&[], |info| info.pods())
+        self.snapshot.pods_on(node)
     }
 
     pub(super) fn set_node(&mut self, node: Node) {

@@ -69,8 +69,8 @@ impl Decider for Buggy {
         self.0.record(outcome, now);
     }
 
-    fn is_removing(&self) -> bool {
-        self.0.is_removing()
+    fn is_at_work(&self) -> bool {
+        self.0.is_at_work()
     }
 }
 
