@@ -15,7 +15,7 @@
 - { apiGroups: [""], resources: [nodes], verbs: [create, delete] }
 {{- else if eq .cloudProvider "clusterapi" }}
 - { apiGroups: [cluster.x-k8s.io], resources: [machinedeployments, machinepools, machinesets], verbs: [get, list, watch] }
-- { apiGroups: [cluster.x-k8s.io], resources: [machinedeployments/scale, machinepools/scale, machinesets/scale], verbs: [patch] }
+- { apiGroups: [cluster.x-k8s.io], resources: [machinedeployments/scale, machinepools/scale, machinesets/scale], verbs: [update] }
 - { apiGroups: [cluster.x-k8s.io], resources: [machines], verbs: [get, list, watch, update] }
 - { apiGroups: [infrastructure.cluster.x-k8s.io], resources: ["*"], verbs: [list] }
 {{- end }}
