@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, path::Path, process::Command};
 
 use anyhow::{Context, Result, ensure};
 use http::Method;
+use itertools::iproduct;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -218,6 +219,31 @@ async fn prometheus_loads_the_charts_alerts() -> Result<()> {
     let prometheus = Process::spawn(command.current_dir(&folder).arg("--web.listen-address=127.0.0.1:0"))?;
     // It exits if a rule does not parse.
     prometheus.wait_for("Prometheus", async || Ok(prometheus.log().contains("Server is ready"))).await
+}
+
+/// Each API group, resource and verb that a role allows.
+fn grants(role: &Value) -> Result<Vec<(String, String, String)>> {
+    let rules: Vec<BTreeMap<String, Vec<String>>> = serde_json::from_value(role["rules"].clone())?;
+    let each = |rule: &BTreeMap<String, Vec<String>>| {
+        iproduct!(rule["apiGroups"].clone(), rule["resources"].clone(), rule["verbs"].clone())
+    };
+    Ok(rules.iter().flat_map(each).collect())
+}
+
+/// The provider's own tests run under the documented role.
+#[test]
+fn the_chart_grants_the_documented_cluster_api_role() -> Result<()> {
+    if !Cluster::installed(&["helm"])? {
+        return Ok(());
+    }
+    let rendered = helm("template", &json!({"nodes": {"cloudProvider": "clusterapi"}}), None)?;
+    let objects: Vec<Value> = serde_saphyr::from_multiple(&rendered)?;
+    let granted = grants(objects.iter().find(|object| object["kind"] == "ClusterRole").context("no role")?)?;
+    let documented = std::fs::read_to_string(format!("{HACK}/../docs/providers/cluster-api-role.yaml"))?;
+    for grant in grants(&serde_saphyr::from_str(&documented)?)? {
+        assert!(granted.contains(&grant), "the chart lacks {grant:?}");
+    }
+    Ok(())
 }
 
 #[test]
