@@ -1,9 +1,10 @@
 //! The updater's loop. Each few updates come from a fresh plan, so a long pass never acts on what it saw at its start.
 
 mod act;
+mod confirm;
 mod metrics;
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,6 +14,7 @@ use prometheus::Registry;
 use tokio::time::{Instant, sleep, sleep_until};
 use vpa_priority::{Action, Hold, Observed, Outcome, Plan, PriorityProcessor, Updater, Vpa};
 
+use self::confirm::confirm;
 use self::metrics::Metrics;
 use super::monitoring::Findings;
 use super::{Context, Error, UpdaterConfig, now};
@@ -20,6 +22,8 @@ use super::{Context, Error, UpdaterConfig, now};
 const UPDATES_PER_PLAN: usize = 10;
 /// A workload behind a spent disruption budget is not to use up the pass.
 const FAILED_EVICTIONS_PER_PASS: usize = 10;
+/// How long a live look at a VPA and its pods vouches for the watches.
+const CONFIRMED_FOR: Duration = Duration::from_secs(10);
 const SHORTEST_PASS: Duration = Duration::from_secs(5);
 const SHORTEST_WAIT: Duration = Duration::from_millis(10);
 
@@ -30,6 +34,8 @@ pub(super) struct UpdaterLoop {
     events: Recorder,
     updater: Updater,
     findings: Findings,
+    /// When each VPA last had a live look in this pass.
+    confirmed: HashMap<NamespacedName, Instant>,
     webhook_alive_until: Timestamp,
     webhook_was_alive: bool,
 }
@@ -50,6 +56,7 @@ impl UpdaterLoop {
             },
             updater: Updater::new(config.settings.clone(), priority),
             findings: Findings::default(),
+            confirmed: HashMap::new(),
             webhook_alive_until: if config.needs_webhook { Timestamp::EPOCH } else { Timestamp::MAX },
             webhook_was_alive: true,
             config,
@@ -77,6 +84,7 @@ impl UpdaterLoop {
         self.look_for_webhook().await;
         self.updater.begin_pass(now());
         self.metrics.begin_pass();
+        self.confirmed.clear();
         let due = self.survey();
 
         let _step = self.metrics.steps.start("EvictPods");
@@ -138,7 +146,15 @@ impl UpdaterLoop {
             if plan.updates.is_empty() {
                 return plan.retry_after();
             }
-            for update in plan.updates.iter().take(UPDATES_PER_PLAN) {
+            let updates = plan.updates.iter().take(UPDATES_PER_PLAN);
+            let disrupts = updates.clone().any(|update| update.action != Action::Resize { restarts: false });
+            if disrupts && self.confirmed.get(name).is_none_or(|at| at.elapsed() > CONFIRMED_FOR) {
+                let confirmed = confirm(&self.context, name).await;
+                confirmed.inspect_err(|cause| tracing::warn!(vpa = %name, %cause, "disrupting no pod for now")).ok()?;
+                self.confirmed.insert(name.clone(), Instant::now());
+                continue;
+            }
+            for update in updates {
                 let planned = Instant::now();
                 let outcome = self.carry_out(&vpa, update, plan.pods).await;
                 self.updater.record(name, update, outcome);

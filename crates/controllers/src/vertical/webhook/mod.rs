@@ -166,7 +166,7 @@ impl Upkeep {
             return Ok(false);
         };
         heartbeat.beat(self.config.upkeep_interval);
-        if timeout(RETRY, shared.listed()).await.is_err() {
+        if timeout(RETRY, shared.listed()).await.is_err() || shared.check_current().is_err() {
             return Ok(false);
         }
         if self.config.registration.enabled
