@@ -113,8 +113,11 @@ impl Decider {
                 self.advance_at = Some(now);
             }
         });
-        if !was_current && self.view.is_current() {
-            self.pace.hurry(now);
+        match (was_current, self.view.is_current()) {
+            (false, true) => self.pace.hurry(now),
+            // From here on, not even a pause would be heeded.
+            (true, false) => self.dispatcher.call_off_evictions(),
+            _ => {}
         }
     }
 

@@ -57,6 +57,11 @@ impl Dispatcher {
         futures::future::join_all(self.marked.into_iter().map(release)).await;
     }
 
+    /// Drops the evictions that still wait behind the rate limit. The planner asks again if it still wants them.
+    pub(super) fn call_off_evictions(&mut self) {
+        self.drains.drain().for_each(|(_, drain)| drain.cancel());
+    }
+
     pub(super) fn carry_out(&mut self, progress: &Progress, cluster: &Cluster) {
         let Some(executor) = self.executor.as_ref().filter(|_| !self.stop.is_cancelled()) else { return };
         for notice in &progress.notices {
