@@ -2,6 +2,7 @@
 
 mod agreement;
 mod command_line;
+mod daemons;
 mod examples;
 mod federation;
 mod harness;

@@ -148,22 +148,6 @@ async fn reaches_a_provider_that_demands_a_client_certificate() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_restart_does_not_buy_nodes_twice() -> Result<()> {
-    let Some(world) = World::start([group("workers", 0)]).await? else { return Ok(()) };
-    world.set_booting(false);
-    leave_pending(&world, "web", 2, "3").await?;
-    let mut autoscaler = world.autoscaler("--leader-elect=false")?;
-    autoscaler.wait_for("the request", async || Ok(!world.resizes().is_empty())).await?;
-
-    autoscaler.crash_and_restart().await?;
-    autoscaler.loops(10).await?;
-    world.set_booting(true);
-    autoscaler.wait_for("the pods to run", async || Ok(world.running("web").await?.len() == 2)).await?;
-    assert_eq!(world.resizes(), ["workers+2"]);
-    Ok(())
-}
-
-#[tokio::test]
 async fn a_standby_waits_until_the_leader_is_stopped() -> Result<()> {
     let Some(world) = World::start([group("workers", 0)]).await? else { return Ok(()) };
     // A lease that cannot expire during the test: the standby gets it only by being handed it.

@@ -89,30 +89,3 @@ async fn a_member_that_hangs_is_lost_and_then_lowered_on_its_return() -> Result<
     assert!(log.find("b: 1..10 to 1..1").is_some_and(|first| log.find("to 1..23").is_none_or(|second| first < second)));
     program.wait_for("the overshoot to end", async || Ok(status(a).await?.possible_overshoot == 0)).await
 }
-
-#[tokio::test]
-async fn a_standby_takes_over_and_the_frozen_leader_exits() -> Result<()> {
-    let Some(clusters) = Cluster::start_many::<1>().await? else { return Ok(()) };
-    let [hub] = &clusters;
-    let mut flags = prepare(&clusters).await?;
-    flags.push("--leader-elect".to_owned());
-    let leader = federate(&flags)?;
-    hub.create(federated("web")).await?;
-    state(&leader, hub, "a", MemberState::Active).await?;
-    let standby = federate(&flags)?;
-    standby.wait_for("the standby", async || Ok(standby.log().contains("standing by"))).await?;
-    assert_eq!(standby.metric("federation_leader", &[]).await?, 0.0);
-
-    leader.signal("STOP")?;
-    hub.patch(FEDERATED, json!({"spec": {"maxReplicas": 30}})).await?;
-    standby.wait_for("the standby to act", async || Ok(maximum(hub).await? == 30)).await?;
-    let written = leader.log().matches("ShareMoved").count();
-    leader.signal("CONT")?;
-    assert_eq!(leader.exit_status().await?.code(), Some(1));
-    assert_eq!(leader.log().matches("ShareMoved").count(), written);
-
-    standby.signal("TERM")?;
-    assert!(standby.exit_status().await?.success());
-    assert_eq!(maximum(hub).await?, 30);
-    Ok(())
-}

@@ -13,13 +13,14 @@ use serde_json::{Value, json};
 
 use crate::harness::{Api, Cluster, Program, binary, wait_for};
 
-const FEDERATED: &str = "/apis/autoscaler.internal/v1alpha1/namespaces/default/federatedhorizontalpodautoscalers/web";
-const HPA: &str = "/apis/autoscaling/v2/namespaces/default/horizontalpodautoscalers/web";
+pub(crate) const FEDERATED: &str =
+    "/apis/autoscaler.internal/v1alpha1/namespaces/default/federatedhorizontalpodautoscalers/web";
+pub(crate) const HPA: &str = "/apis/autoscaling/v2/namespaces/default/horizontalpodautoscalers/web";
 const WORKLOAD: &str = "/apis/apps/v1/namespaces/default/deployments/web";
 const TARGET_PERCENT: u64 = 50;
-const CEILING: u64 = 20;
+pub(crate) const CEILING: u64 = 20;
 
-async fn install_definitions(hub: &Cluster) -> Result<()> {
+pub(crate) async fn install_definitions(hub: &Cluster) -> Result<()> {
     hub.create_all(&String::from_utf8(binary().arg("crds").output()?.stdout)?).await.map(drop)
 }
 
@@ -66,7 +67,7 @@ fn federate(flags: &[String]) -> Result<Program> {
     Program::start(["federate", "--leader-elect=false"].into_iter().chain(flags.iter().map(String::as_str)))
 }
 
-fn deployment(name: &str) -> Value {
+pub(crate) fn deployment(name: &str) -> Value {
     let container = json!({"name": "main", "image": "app", "resources": {"requests": {"cpu": "1"}}});
     json!({
         "apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name, "namespace": "default"},
@@ -78,7 +79,7 @@ fn deployment(name: &str) -> Value {
     })
 }
 
-fn federated(name: &str) -> Value {
+pub(crate) fn federated(name: &str) -> Value {
     let cpu = json!({"name": "cpu", "target": {"type": "Utilization", "averageUtilization": TARGET_PERCENT}});
     json!({
         "apiVersion": "autoscaler.internal/v1alpha1", "kind": "FederatedHorizontalPodAutoscaler",
@@ -100,7 +101,7 @@ fn foreign(name: &str, workload: &str) -> Value {
 }
 
 /// The maximum of a member's HPA; 0 without one.
-async fn maximum(member: &Api) -> Result<u64> {
+pub(crate) async fn maximum(member: &Api) -> Result<u64> {
     Ok(member.find(HPA).await?.and_then(|hpa| hpa["spec"]["maxReplicas"].as_u64()).unwrap_or(0))
 }
 

@@ -224,14 +224,14 @@ impl std::ops::Deref for Cluster {
     }
 }
 
-pub(super) fn client(mut config: kube::Config) -> Result<kube::Client> {
+pub(crate) fn client(mut config: kube::Config) -> Result<kube::Client> {
     config.proxy_url = None;
     config.default_retry = false;
     config.read_timeout = Some(Duration::from_secs(60));
     Ok(config.try_into()?)
 }
 
-fn write_kubeconfig(path: PathBuf, url: &str, token: &str) -> Result<PathBuf> {
+pub(super) fn write_kubeconfig(path: PathBuf, url: &str, token: &str) -> Result<PathBuf> {
     let config = json!({
         "apiVersion": "v1", "kind": "Config", "current-context": "test",
         "clusters": [{"name": "test", "cluster": {"server": url, "insecure-skip-tls-verify": true}}],

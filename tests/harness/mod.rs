@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 
 pub(crate) use api::{Api, path_of};
-pub(crate) use cluster::Cluster;
+pub(crate) use cluster::{Cluster, client};
 pub(crate) use process::{Process, Program, binary, example, free_port, isolated};
 
 /// Far longer than anything takes on an idle machine.

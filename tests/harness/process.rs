@@ -94,6 +94,11 @@ impl Process {
         .await
     }
 
+    /// Waits until it has written these words.
+    pub(crate) async fn says(&self, words: &str) -> Result<()> {
+        self.wait_for(words, async || Ok(self.log().contains(words))).await
+    }
+
     pub(crate) fn check_alive(&self) -> Result<()> {
         let status = self.child().try_wait()?;
         status.map_or(Ok(()), |status| Err(Exited(format!("{} ended, {status}:\n{}", self.name, self.tail())).into()))

@@ -2,7 +2,10 @@
 
 use std::{
     path::Path,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{
+        Arc, Mutex, PoisonError,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
 use anyhow::Result;
@@ -12,9 +15,16 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use futures::{StreamExt, stream::once};
-use http::{StatusCode, header::HOST, request::Parts};
+use http::{
+    StatusCode,
+    header::{AUTHORIZATION, HOST},
+    request::Parts,
+};
 use kube::config::{KubeConfigOptions, Kubeconfig};
+use tempfile::{NamedTempFile, TempPath};
 use tokio::{net::TcpListener, sync::watch, task::JoinHandle};
+
+use super::Program;
 
 /// How the API server seems to behave.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,7 +46,11 @@ pub(crate) enum Weather {
 pub(crate) struct Proxy {
     /// For `--kubernetes`.
     pub(crate) url: String,
+    /// A kubeconfig file that leads here.
+    pub(crate) kubeconfig: TempPath,
     weather: watch::Sender<Weather>,
+    /// Whether this weather has swallowed a request or an answer yet.
+    has_lost: Arc<AtomicBool>,
     lines: Arc<Mutex<Vec<String>>>,
     server: JoinHandle<std::io::Result<()>>,
 }
@@ -46,19 +60,33 @@ impl Proxy {
         let (file, options) = (Kubeconfig::read_from(kubeconfig)?, KubeConfigOptions::default());
         let client = super::cluster::client(kube::Config::from_custom_kubeconfig(file, &options).await?)?;
         let ((weather, forecast), lines) = (watch::channel(Weather::Fine), Arc::new(Mutex::new(Vec::new())));
-        let seen = lines.clone();
+        let has_lost = Arc::new(AtomicBool::new(false));
+        let (seen, loss) = (lines.clone(), has_lost.clone());
         let routes = Router::new().fallback(move |head: Parts, body: Bytes| {
             let line = format!("{} {}", head.method, head.uri);
             seen.lock().unwrap_or_else(PoisonError::into_inner).push(line.clone());
-            relay(client, forecast, line, http::Request::from_parts(head, body.into()))
+            relay(client, (forecast, loss), line, http::Request::from_parts(head, body.into()))
         });
         let listener = TcpListener::bind("127.0.0.1:0").await?;
         let url = format!("http://{}", listener.local_addr()?);
-        Ok(Self { url, weather, lines, server: tokio::spawn(axum::serve(listener, routes).into_future()) })
+        let kubeconfig = NamedTempFile::new()?.into_temp_path();
+        super::cluster::write_kubeconfig(kubeconfig.to_path_buf(), &url, "unused")?;
+        let server = tokio::spawn(axum::serve(listener, routes).into_future());
+        Ok(Self { url, kubeconfig, weather, has_lost, lines, server })
     }
 
     pub(crate) fn set(&self, weather: Weather) {
+        self.has_lost.store(false, Ordering::Relaxed);
         self.weather.send_replace(weather);
+    }
+
+    /// Waits until a request or its answer has been lost, and then kills the program, and restarts it in other weather.
+    pub(crate) async fn crash_at_the_loss(&self, program: &mut Program, next: Weather) -> Result<()> {
+        let what = format!("{:?}", *self.weather.borrow());
+        program.wait_for(&what, async || Ok(self.has_lost.load(Ordering::Relaxed))).await?;
+        program.signal("STOP")?;
+        self.set(next);
+        program.crash_and_restart().await
     }
 
     /// The requests so far, each such as `GET /api/v1/nodes?limit=500`.
@@ -80,26 +108,31 @@ impl Drop for Proxy {
 
 async fn relay(
     client: kube::Client,
-    forecast: watch::Receiver<Weather>,
+    (forecast, has_lost): (watch::Receiver<Weather>, Arc<AtomicBool>),
     line: String,
     mut request: http::Request<kube::client::Body>,
 ) -> Response {
     let weather = *forecast.borrow();
+    let lose = || {
+        has_lost.store(true, Ordering::Relaxed);
+        std::future::pending()
+    };
     match weather {
         Weather::Overloaded => return (StatusCode::TOO_MANY_REQUESTS, [("retry-after", "1")]).into_response(),
         Weather::Forgetful if line.contains("watch=true") => return StatusCode::GONE.into_response(),
-        Weather::Loses(text) if line.contains(text) => return std::future::pending().await,
+        Weather::Loses(text) if line.contains(text) => return lose().await,
         _ => {}
     }
     request.headers_mut().remove(HOST);
+    request.headers_mut().remove(AUTHORIZATION);
     let Ok(response) = client.send(request).await else { return StatusCode::BAD_GATEWAY.into_response() };
     if matches!(weather, Weather::LosesAnswerTo(text) if line.contains(text)) {
-        return std::future::pending().await;
+        return lose().await;
     }
     let (mut watched, cuts) = (forecast.clone(), [Weather::Overloaded, Weather::Forgetful, Weather::Stalled]);
     let cut = async move { drop(watched.wait_for(|now| *now != weather && cuts.contains(now)).await) };
     let silence = async move {
-        if *forecast.borrow() == Weather::Stalled {
+        if weather != Weather::Stalled && *forecast.borrow() == Weather::Stalled {
             std::future::pending::<()>().await;
         }
         Ok(Bytes::new())

@@ -64,6 +64,7 @@ pub(crate) struct World {
     /// The file for `--cloud-config`.
     pub(crate) cloud_config: PathBuf,
     booting: Arc<AtomicBool>,
+    unregistering: Arc<AtomicBool>,
     machines: JoinHandle<()>,
 }
 
@@ -79,11 +80,16 @@ impl World {
         cluster.start_scheduler().await?;
         let limited = cluster.limited_user("cluster-autoscaler", upstream_role()?).await?;
         let cloud_config = cluster.write("cloud.yaml", &cloud.config_file())?;
-        let (cloud, booting) = (Arc::new(cloud), Arc::new(AtomicBool::new(true)));
-        let machines = Machines { api: Api::clone(&cluster), cloud: cloud.clone(), booting: booting.clone() };
+        let (cloud, [booting, unregistering]) = (Arc::new(cloud), [true; 2].map(|on| Arc::new(AtomicBool::new(on))));
+        let machines = Machines {
+            api: Api::clone(&cluster),
+            cloud: cloud.clone(),
+            booting: booting.clone(),
+            unregistering: unregistering.clone(),
+        };
         machines.step().await?;
         let machines = tokio::spawn(machines.run());
-        Ok(Some(Self { cluster, cloud, limited, cloud_config, booting, machines }))
+        Ok(Some(Self { cluster, cloud, limited, cloud_config, booting, unregistering, machines }))
     }
 
     /// The node autoscaler's command, without a way to reach the API server. `flags` are split at white space.
@@ -104,6 +110,11 @@ impl World {
     /// Whether requested machines boot, as they do at first.
     pub(crate) fn set_booting(&self, booting: bool) {
         self.booting.store(booting, Ordering::Relaxed);
+    }
+
+    /// Whether the nodes of deleted machines are removed, as they are at first.
+    pub(crate) fn set_unregistering(&self, unregistering: bool) {
+        self.unregistering.store(unregistering, Ordering::Relaxed);
     }
 
     /// Creates a ReplicaSet with one pod on each of `nodes`, and waits until they run.
@@ -188,6 +199,7 @@ struct Machines {
     api: Api,
     cloud: Arc<TestCloud>,
     booting: Arc<AtomicBool>,
+    unregistering: Arc<AtomicBool>,
 }
 
 impl Machines {
@@ -207,7 +219,9 @@ impl Machines {
             self.cloud.nodes().into_iter().map(|node| (node.name.clone(), node)).collect();
         for node in self.api.list(NODES).await? {
             let name = node["metadata"]["name"].as_str().unwrap_or_default();
-            if unregistered.remove(name).is_none() && self.cloud.state().deleted.iter().any(|gone| *gone == name) {
+            let is_gone =
+                unregistered.remove(name).is_none() && self.cloud.state().deleted.iter().any(|gone| *gone == name);
+            if is_gone && self.unregistering.load(Ordering::Relaxed) {
                 self.api.delete(&path_of(&node)).await?;
             }
         }

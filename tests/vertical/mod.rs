@@ -1,11 +1,12 @@
 //! `autoscaler vpa`, against real workload controllers.
 
+mod faults;
 mod history;
 mod recommender;
 mod takeover;
 mod updater;
 mod webhook;
-mod world;
+pub(crate) mod world;
 
 use crate::harness::binary;
 

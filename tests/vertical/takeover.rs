@@ -1,26 +1,10 @@
 //! The three parts in place of upstream's, each with only its predecessor's permissions.
 
 use anyhow::Result;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::world::{CHECKPOINTS, World, asked, now, object, on_loopback, passes, target, template, vpa};
+use super::world::{CHECKPOINTS, World, asked, checkpoint, object, on_loopback, passes, target, template, vpa};
 use crate::harness::Program;
-
-/// Eight days at 500m and 1Gi, as upstream writes them.
-fn checkpoint(vpa: &str) -> Value {
-    let week_ago = now() - std::time::Duration::from_hours(8 * 24);
-    let histogram =
-        |bucket: &str| json!({"referenceTimestamp": now(), "bucketWeights": {bucket: 10000}, "totalWeight": 207.7});
-    let spec = json!({"vpaObjectName": vpa, "containerName": "main"});
-    let mut checkpoint =
-        object("autoscaling.k8s.io/v1", "VerticalPodAutoscalerCheckpoint", &format!("{vpa}-main"), spec);
-    checkpoint["metadata"]["annotations"] = json!({"example.com/backup": "daily"});
-    checkpoint["status"] = json!({
-        "version": "v3", "lastUpdateTime": now(), "firstSampleStart": week_ago, "lastSampleStart": now(),
-        "totalSamplesCount": 11520, "cpuHistogram": histogram("25"), "memoryHistogram": histogram("37"),
-    });
-    checkpoint
-}
 
 /// Each of `rules` is groups, resources and verbs.
 async fn start(world: &World, part: &str, flags: &str, rules: &[[&str; 3]]) -> Result<Program> {

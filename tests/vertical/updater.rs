@@ -9,7 +9,7 @@ use crate::harness::{Program, example, path_of};
 const FLAGS: &str = "updater --updater-interval=300ms --use-admission-controller-status=false";
 
 /// The pods of a StatefulSet whose controller is not running, so that none is replaced. Each is named for its CPU.
-async fn pods_asking_for(world: &World, requests: &[&str]) -> Result<()> {
+pub(super) async fn pods_asking_for(world: &World, requests: &[&str]) -> Result<()> {
     let spec =
         json!({"replicas": requests.len(), "selector": {"matchLabels": {"app": "db"}}, "template": template("db")});
     let uid = world.create(object("apps/v1", "StatefulSet", "db", spec)).await?["metadata"]["uid"].take();
@@ -47,25 +47,6 @@ async fn the_neediest_half_is_evicted_in_order_and_a_crash_takes_no_more() -> Re
     updater.crash_and_restart().await?;
     passes(&updater, "updater", 3).await?;
     assert_eq!(world.list(PODS).await?.len(), 3);
-    Ok(())
-}
-
-#[tokio::test]
-async fn a_leader_that_wakes_after_its_standby_took_over_evicts_nothing_and_exits() -> Result<()> {
-    let Some(world) = World::start().await? else { return Ok(()) };
-    let flags = format!("{FLAGS} --leader-elect");
-    let leader = world.vpa(&flags)?;
-    passes(&leader, "updater", 1).await?;
-    let standby = world.vpa(&flags)?;
-    leader.signal("STOP")?;
-    pods_asking_for(&world, &["100m", "200m", "300m", "400m"]).await?;
-    assert_eq!(evictions(&world, &standby).await?, ["100m", "200m"]);
-
-    // The leader's watches now bring it four pods that need evicting, before the news that two are gone.
-    leader.signal("CONT")?;
-    assert_eq!(leader.exit_status().await?.code(), Some(1));
-    assert!(!leader.log().contains("evicted a pod"));
-    assert_eq!(world.list(PODS).await?.len(), 2);
     Ok(())
 }
 

@@ -5,7 +5,7 @@ use http::Method;
 use serde_json::{Value, json};
 
 use super::world::{LEASES, PODS, World, asked, object, on_loopback, recommending, target, template, vpa};
-use crate::harness::{Program, free_port};
+use crate::harness::{Api, Program, free_port};
 
 const CONFIGURATION: &str = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/vpa-webhook-config";
 
@@ -34,6 +34,15 @@ async fn invalid_vpas_are_refused_and_pods_are_always_admitted() -> Result<()> {
     let mut webhook = world.vpa(&format!("{flags} {}", world.certificate_files()?))?;
     until_sized(&world, &webhook).await?;
     assert_eq!(world.get(CONFIGURATION).await?["metadata"]["labels"], json!({"team": "a"}));
+
+    let url = world.get(CONFIGURATION).await?["webhooks"][0]["clientConfig"]["url"].take();
+    let mut config = kube::Config::new(url.as_str().unwrap_or_default().parse()?);
+    config.accept_invalid_certs = true;
+    let direct = Api(crate::harness::client(config)?);
+    for (mebibytes, is_read) in [(7, true), (9, false)] {
+        let review = json!({"request": {"uid": "1", "operation": "CREATE", "resource": {"group": "", "resource": "services"}}, "pad": "x".repeat(mebibytes << 20)});
+        assert_eq!(direct.call(Method::POST, "/", Some(&review)).await.is_ok(), is_read, "{mebibytes} MiB");
+    }
 
     let (mut invalid, mut bare) = (vpa("invalid", "Off"), vpa("bare", "Off"));
     invalid["spec"]["updatePolicy"]["minReplicas"] = json!(0);

@@ -17,9 +17,9 @@ use tokio::task::JoinSet;
 use crate::harness::{Api, Cluster, Program, binary, free_port, wait_for};
 
 pub(super) const PODS: &str = "/api/v1/namespaces/default/pods";
-pub(super) const VPAS: &str = "/apis/autoscaling.k8s.io/v1/namespaces/default/verticalpodautoscalers";
-pub(super) const CHECKPOINTS: &str = "/apis/autoscaling.k8s.io/v1/namespaces/default/verticalpodautoscalercheckpoints";
-pub(super) const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases";
+pub(crate) const VPAS: &str = "/apis/autoscaling.k8s.io/v1/namespaces/default/verticalpodautoscalers";
+pub(crate) const CHECKPOINTS: &str = "/apis/autoscaling.k8s.io/v1/namespaces/default/verticalpodautoscalercheckpoints";
+pub(crate) const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases";
 const METRICS: &str = "/apis/metrics.k8s.io/v1beta1";
 
 /// What pods ask for at first. Their limits are twice that.
@@ -28,7 +28,7 @@ pub(super) fn asked() -> Value {
 }
 
 /// The target for 500m and 1Gi.
-pub(super) fn target() -> Value {
+pub(crate) fn target() -> Value {
     json!({"cpu": "587m", "memory": "1238659775"})
 }
 
@@ -148,13 +148,13 @@ impl std::ops::Deref for World {
 }
 
 /// The flags for a webhook on loopback.
-pub(super) fn on_loopback() -> Result<String> {
+pub(crate) fn on_loopback() -> Result<String> {
     let port = free_port()?;
     Ok(format!("--port={port} --webhook-port={port} --register-by-url --webhook-address=https://127.0.0.1"))
 }
 
 /// Waits until a part, `recommender` or `updater`, has made so many more whole passes.
-pub(super) async fn passes(program: &Program, part: &str, more: u32) -> Result<()> {
+pub(crate) async fn passes(program: &Program, part: &str, more: u32) -> Result<()> {
     let (name, mut first) = (format!("vpa_{part}_execution_latency_seconds_count"), None);
     let enough = async || {
         let count = program.metric(&name, &[r#"step="total""#]).await?;
@@ -163,11 +163,11 @@ pub(super) async fn passes(program: &Program, part: &str, more: u32) -> Result<(
     program.wait_for("more passes", enough).await
 }
 
-pub(super) fn object(api_version: &str, kind: &str, name: &str, spec: Value) -> Value {
+pub(crate) fn object(api_version: &str, kind: &str, name: &str, spec: Value) -> Value {
     json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name, "namespace": "default"}, "spec": spec})
 }
 
-pub(super) fn template(app: &str) -> Value {
+pub(crate) fn template(app: &str) -> Value {
     let resources = json!({"requests": asked(), "limits": {"cpu": "200m", "memory": "256Mi"}});
     let containers = json!([{"name": "main", "image": "app", "resources": resources}]);
     let spec = json!({"nodeName": "node", "terminationGracePeriodSeconds": 0, "containers": containers});
@@ -175,19 +175,35 @@ pub(super) fn template(app: &str) -> Value {
 }
 
 /// A VPA for the Deployment of the same name.
-pub(super) fn vpa(name: &str, mode: &str) -> Value {
+pub(crate) fn vpa(name: &str, mode: &str) -> Value {
     let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": name});
     let spec = json!({"targetRef": target, "updatePolicy": {"updateMode": mode}});
     object("autoscaling.k8s.io/v1", "VerticalPodAutoscaler", name, spec)
 }
 
 /// A VPA that already recommends [`target`], with bounds on CPU.
-pub(super) fn recommending(name: &str, mode: &str) -> Value {
+pub(crate) fn recommending(name: &str, mode: &str) -> Value {
     let main =
         json!({"containerName": "main", "target": target(), "lowerBound": {"cpu": "500m"}, "upperBound": {"cpu": "1"}});
     let mut vpa = vpa(name, mode);
     vpa["status"] = json!({"recommendation": {"containerRecommendations": [main]}});
     vpa
+}
+
+/// Eight days at 500m and 1Gi, as upstream writes them.
+pub(crate) fn checkpoint(vpa: &str) -> Value {
+    let week_ago = now() - Duration::from_hours(8 * 24);
+    let histogram =
+        |bucket: &str| json!({"referenceTimestamp": now(), "bucketWeights": {bucket: 10000}, "totalWeight": 207.7});
+    let spec = json!({"vpaObjectName": vpa, "containerName": "main"});
+    let mut checkpoint =
+        object("autoscaling.k8s.io/v1", "VerticalPodAutoscalerCheckpoint", &format!("{vpa}-main"), spec);
+    checkpoint["metadata"]["annotations"] = json!({"example.com/backup": "daily"});
+    checkpoint["status"] = json!({
+        "version": "v3", "lastUpdateTime": now(), "firstSampleStart": week_ago, "lastSampleStart": now(),
+        "totalSamplesCount": 11520, "cpuHistogram": histogram("25"), "memoryHistogram": histogram("37"),
+    });
+    checkpoint
 }
 
 async fn start_pods(api: Api) {
