@@ -10,7 +10,7 @@ use tokio_util::task::AbortOnDropHandle;
 ///
 /// The Lease is renewed on a task of its own, and handed back when `work` ends. If it is lost, `work` is dropped where it
 /// stands. A standby that is stopped returns `None`.
-pub async fn while_leading<T, F: Future<Output = T>>(
+pub(crate) async fn while_leading<T, F: Future<Output = T>>(
     election: Option<Election>,
     stop: &CancellationToken,
     work: impl FnOnce(Leadership) -> F,

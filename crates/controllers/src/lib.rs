@@ -2,7 +2,7 @@
 
 pub mod federation;
 pub mod http;
-pub mod leading;
+mod leading;
 mod metrics;
 pub mod nodes;
 pub mod shutdown;

@@ -81,15 +81,6 @@ impl Client {
         self.patch("application/json-patch+json", target, patch).await
     }
 
-    /// Applies a strategic merge patch, which only built-in kinds accept.
-    pub async fn strategic_patch<T: DeserializeOwned>(
-        &self,
-        target: &Target,
-        patch: &impl Serialize,
-    ) -> Result<T, ApiError> {
-        self.patch("application/strategic-merge-patch+json", target, patch).await
-    }
-
     /// Reads an object, lets `edit` change it, and writes it back if it did change, starting again after a conflict
     /// (five attempts in all). It needs no `patch` permission. Returns the object as it now stands.
     pub async fn modify(&self, target: &Target, mut edit: impl FnMut(&mut Value)) -> Result<Value, ApiError> {
