@@ -72,7 +72,6 @@ impl Server {
 
     /// Serves until `shutdown`, then gives requests under way a moment to finish.
     pub async fn serve(self, routes: Router, shutdown: CancellationToken) {
-        let routes = routes.layer(middleware::from_fn(within_time));
         let mut connections = JoinSet::new();
         loop {
             let accepted = tokio::select! {
@@ -106,7 +105,8 @@ async fn converse(
 ) {
     let mut builder = auto::Builder::new(TokioExecutor::new()).http1_only();
     builder.http1().timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT).max_buf_size(MAX_HEADER_BYTES);
-    let connection = builder.serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes));
+    let service = TowerToHyperService::new(routes.layer(middleware::from_fn(within_time)));
+    let connection = builder.serve_connection(TokioIo::new(stream), service);
     tokio::pin!(connection);
     tokio::select! {
         _ = &mut connection => return,
@@ -136,7 +136,7 @@ pub fn monitoring(
 
 /// A new registry that also shows the default one, which has the process's own CPU, memory and file figures, and whatever
 /// providers and embedders register there.
-pub fn process_registry() -> Registry {
+pub(crate) fn process_registry() -> Registry {
     struct Global;
 
     impl Collector for Global {
@@ -156,6 +156,8 @@ pub fn process_registry() -> Registry {
 
 #[cfg(test)]
 mod tests {
+    use axum::body::Bytes;
+    use axum::routing::post;
     use tokio::io::{AsyncReadExt, AsyncWriteExt};
     use tokio::net::TcpStream;
 
@@ -183,5 +185,27 @@ mod tests {
         assert_eq!(status(address, &request(MAX_HEADER_BYTES / 2)).await?.as_deref(), Some("200"));
         stop.cancel();
         Ok(timeout(REQUEST_TIMEOUT / 2, serving).await??)
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn bodies_are_limited_in_size_and_every_stage_of_a_request_in_time() -> io::Result<()> {
+        let routes =
+            Router::new().route("/", post(async |_: Bytes| ())).route("/slow", get(std::future::pending::<()>));
+        let upload = |size| format!("POST / HTTP/1.1\r\nConnection: close\r\nContent-Length: {size}\r\n\r\n");
+        for (request, code, limit) in [
+            (upload(2 << 20) + &"x".repeat(2 << 20), Some("200"), Duration::ZERO),
+            (upload(3 << 20) + &"x".repeat(3 << 20), Some("413"), Duration::ZERO),
+            (upload(10) + "half", Some("408"), REQUEST_TIMEOUT),
+            ("GET /slow HTTP/1.1\r\nConnection: close\r\n\r\n".into(), Some("408"), REQUEST_TIMEOUT),
+            ("GET /sl".into(), None, IDLE_TIMEOUT),
+        ] {
+            let ((mut client, server), mut answer) = (tokio::io::duplex(4 << 20), String::new());
+            client.write_all(request.as_bytes()).await?;
+            let began = tokio::time::Instant::now();
+            converse(server, routes.clone(), CancellationToken::new()).await;
+            client.read_to_string(&mut answer).await?;
+            assert_eq!((answer.split(' ').nth(1), began.elapsed().as_secs()), (code, limit.as_secs()), "{request:.60}");
+        }
+        Ok(())
     }
 }

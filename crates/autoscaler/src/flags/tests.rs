@@ -1,6 +1,10 @@
 //! The deciding flags, from words to settings: by example, and with seeded random command lines.
 
-use std::{collections::BTreeMap, ffi::OsString, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ffi::OsString,
+    time::Duration,
+};
 
 use clap::{Arg, Args, Command, FromArgMatches};
 use core_types::GIB;
@@ -111,24 +115,68 @@ fn every_spelling_of_a_command_line_reads_alike() {
     }
 }
 
+fn odd_text(rng: &mut Rng) -> String {
+    const PIECES: &str = "- -- = : , . _ + % / \" 0 1 9 0x 0b 1e999 NaN inf 99999999999999999999 9223372036854775807 \
+                          h m d µs Ei true Mon 24:00 UTC asg:tag= clusterapi: namespace= é 😀 \0";
+    let pieces: Vec<_> = PIECES.split(' ').chain([" ", "\n"]).collect();
+    (0..rng.usize(..7)).map(|_| *rng.choice(&pieces).unwrap()).collect()
+}
+
+fn odd_words(flag: &str, rng: &mut Rng) -> Vec<String> {
+    let text = odd_text(rng);
+    if rng.u8(..4) == 0 { vec![format!("--{flag}"), text] } else { vec![format!("--{flag}={text}")] }
+}
+
+#[track_caller]
+fn assert_usage_error(error: Option<clap::Error>, words: &[String]) {
+    assert!(error.is_none_or(|error| error.exit_code() == 2 || words.concat().contains("-h")), "{words:?}");
+}
+
 #[test]
 fn any_words_give_settings_or_a_usage_error() {
-    const PIECES: &str = "- -- = : , . _ + % \" 0 1 9 0x 0b 1e999 NaN inf 99999999999999999999 9223372036854775807 \
-                          h m µs true Mon 24:00 UTC é 😀 \0";
-    let (command, pieces): (_, Vec<_>) = (command(), PIECES.split(' ').chain([" ", "\n"]).collect());
-    let mut rng = Rng::with_seed(1);
-    for arg in command.get_arguments() {
-        let alone = go_style(Command::new("program").arg(arg.clone()));
-        let flag = format!("--{}", arg.get_long().unwrap());
-        for round in 0..100 {
-            let text: String = (0..rng.usize(..7)).map(|_| *rng.choice(&pieces).unwrap()).collect();
-            let words = if round % 4 == 0 { vec![flag.clone(), text] } else { vec![format!("{flag}={text}")] };
-            // The whole command is slow to build, so only a sample goes through it and on to the files.
-            let error = match round {
-                0 | 1 => read(&command, &words).map(|deciding| drop(deciding.load())).err(),
-                _ => parse(alone.clone(), ["program".into()].into_iter().chain(words.iter().map(Into::into))).err(),
+    let (command, mut rng) = (command(), Rng::with_seed(1));
+    for flag in command.get_arguments().filter_map(Arg::get_long).flat_map(|flag| [flag; 2]) {
+        let words = odd_words(flag, &mut rng);
+        assert_usage_error(read(&command, &words).map(|deciding| drop(deciding.load())).err(), &words);
+    }
+}
+
+/// A whole command is slow to build, so each flag is tried alone.
+#[test]
+fn every_flag_of_every_command_takes_any_words_or_gives_a_usage_error() {
+    let (root, mut rng, mut tried) = (crate::commands::definition(), Rng::with_seed(1), BTreeSet::new());
+    let mut commands = vec![&root];
+    while let Some(command) = commands.pop() {
+        commands.extend(command.get_subcommands());
+        for arg in command.get_arguments() {
+            let Some(flag) = arg.get_long().filter(|flag| tried.insert((*flag, arg.get_value_names()))) else {
+                continue;
             };
-            assert!(error.is_none_or(|error| error.exit_code() == 2 || words.concat().contains("-h")), "{words:?}");
+            // Without its ties to other flags.
+            let alone = Arg::new("alone").long(flag.to_owned()).action(arg.get_action().clone());
+            let alone = go_style(Command::new("program").arg(alone.value_parser(arg.get_value_parser().clone())));
+            for words in (0..100).map(|_| odd_words(flag, &mut rng)) {
+                let line = ["program".into()].into_iter().chain(words.iter().map(Into::into));
+                assert_usage_error(parse(alone.clone(), line).err(), &words);
+            }
         }
     }
+    assert!(["history-length", "member-label", "nodes"].iter().all(|flag| tried.iter().any(|(it, _)| it == flag)));
+}
+
+/// These are parsed only once the provider is known.
+#[test]
+#[cfg(all(feature = "aws", feature = "cluster-api"))]
+fn any_words_name_groups_or_are_refused() {
+    use providers::aws::{NamedGroup, TagFilter};
+    use providers::cluster_api::Filter;
+
+    let (mut rng, mut accepted) = (Rng::with_seed(1), [false; 3]);
+    for _ in 0..5000 {
+        let text = rng.choice(["", "0:9:", "asg:tag=", "clusterapi:"]).unwrap().to_owned() + &odd_text(&mut rng);
+        accepted[0] |= text.parse::<NamedGroup>().is_ok();
+        accepted[1] |= text.parse::<TagFilter>().is_ok();
+        accepted[2] |= text.parse::<Filter>().is_ok();
+    }
+    assert_eq!(accepted, [true; 3]);
 }

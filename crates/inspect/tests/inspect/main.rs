@@ -1,5 +1,6 @@
 //! The crate's behaviour, through its public interface.
 
+mod damage;
 mod groups;
 mod input;
 mod outlook;

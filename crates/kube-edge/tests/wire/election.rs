@@ -73,3 +73,36 @@ async fn a_frozen_leader_writes_nothing_when_it_wakes() {
     assert!(error.to_string().contains("the lease is in doubt"));
     assert!(matches!(leader.hold().await, LeaseLost::Expired(_)));
 }
+
+/// The leader's last renewal falls anywhere between two of the standby's reads, one of which may also hang.
+#[tokio::test(start_paused = true)]
+async fn by_default_a_standby_takes_over_within_25_seconds_and_never_within_15() {
+    // Paused time jumps to the next timer whenever all tasks wait, even for a socket. This keeps the jumps small.
+    tokio::spawn(async {
+        loop {
+            tokio::time::sleep(Duration::from_millis(2)).await;
+        }
+    });
+    for (offset, hangs_after) in [100, 1000, 1900].into_iter().flat_map(|it| [0, 15, u64::MAX].map(|at| (it, at))) {
+        let mut server = Server::start().await;
+        let election = Election::new(&server.client, "ops", "lock", LeaseTiming::default());
+        let (renewed, mut hangs) = (tokio::time::Instant::now() + Duration::from_millis(offset), true);
+        join!(election.acquire(), async {
+            let claim = loop {
+                let (call, mut lease) = (server.next().await, rivals_lease());
+                lease["spec"]["leaseDurationSeconds"] = json!(15);
+                if !call.line.starts_with("GET") {
+                    break call;
+                } else if renewed.elapsed().is_zero() {
+                    lease["spec"]["renewTime"] = json!("2000-12-31T23:59:58.000000Z");
+                } else if renewed.elapsed().as_secs() >= hangs_after && std::mem::take(&mut hangs) {
+                    continue;
+                }
+                call.ok(lease);
+            };
+            let waited = renewed.elapsed();
+            assert!((15..25).contains(&waited.as_secs()), "{waited:?}, at {offset} ms and {hangs_after} s");
+            claim.echo();
+        });
+    }
+}

@@ -89,11 +89,14 @@ proptest! {
     #[test]
     fn damaged_input_is_never_read_past_its_end(
         mut bytes in prop_oneof![Just(list()), Just(event("ADDED", &pod())), Just(event("ERROR", &pod()))],
+        kept in any::<Option<prop::sample::Index>>(),
         damage in prop::collection::vec(any::<(prop::sample::Index, u8)>(), 1..6),
     ) {
         for (at, byte) in damage {
             *at.get_mut(&mut bytes) = byte;
         }
+        bytes.truncate(kept.map_or(bytes.len(), |kept| kept.index(bytes.len())));
+        prop_assert!(Protobuf.status(&bytes).is_none_or(|status| status.message.chars().count() <= bytes.len()));
         prop_assert!(Protobuf.frame_len(&bytes).is_none_or(|length| length <= bytes.len()));
         let mut objects = whole(&bytes).unwrap_or_default();
         if let Ok(Frame::Applied(object)) = Protobuf.frame(&bytes) {

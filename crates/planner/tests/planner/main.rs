@@ -1,6 +1,7 @@
 //! The planner's behaviour, driven as the daemon drives it.
 #![cfg(test)]
 
+mod absurd;
 mod checker;
 mod consolidation;
 mod extension;
