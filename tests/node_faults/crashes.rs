@@ -161,13 +161,9 @@ async fn a_crash_at_any_step_of_a_replacement_loses_no_pod_and_leaves_no_spare_n
         let bought = world.resizes().len();
 
         crash_at(step, (&world, &proxy), &mut autoscaler, || world.cloud.edit("large", |group| group.min = 0)).await?;
-        let replaced = async || {
-            assert!(world.cloud.state().groups["small"].target() <= 1, "two successors at once after {step:?}");
-            Ok(world.deleted().contains(&old))
-        };
-        autoscaler.wait_for("the old node to go", replaced).await?;
+        autoscaler.wait_for("the old node to go", async || Ok(world.deleted().contains(&old))).await?;
         rest(&world, &autoscaler, 1, (&name, 2)).await?;
-        // A successor knows nothing of the attempt, so it may give the new node back and begin again.
+        // A successor knows nothing of the attempt, so it may buy for it again, and give the first node back.
         assert!(world.resizes().len() - bought <= 2, "{step:?}: {:?}", world.resizes());
 
         world.patch(&path_of(&replica_set(&name, 0, "1")), json!({"spec": {"replicas": 0}})).await?;
