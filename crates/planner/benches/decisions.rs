@@ -164,9 +164,12 @@ impl Scene {
 fn main() {
     let words: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     let (sizes, names): (Vec<_>, Vec<_>) = words.iter().partition(|word| word.parse::<usize>().is_ok());
-    let sizes: Vec<usize> = sizes.iter().flat_map(|size| size.parse()).collect();
+    let mut sizes: Vec<usize> = sizes.iter().flat_map(|size| size.parse()).collect();
+    if sizes.is_empty() {
+        sizes = if std::env::args().any(|word| word == "--test") { vec![500] } else { vec![500, 5000, 50_000] };
+    }
     for (name, build) in SCENES.iter().filter(|(name, _)| names.is_empty() || names.iter().any(|it| it == name)) {
-        for nodes in if sizes.is_empty() { &[500, 5000, 50_000][..] } else { &sizes } {
+        for nodes in &sizes {
             let mut scene = build(*nodes);
             let (seconds, outcome) = scene.decide();
             let best = if seconds > 3.0 { seconds } else { seconds.min(scene.decide().0).min(scene.decide().0) };
