@@ -5,7 +5,7 @@ use core_types::{Name, Timestamp};
 use hashbrown::HashSet;
 use serde::{Deserialize, Serialize};
 
-use crate::fleet::{Fleet, NodeState};
+use crate::fleet::{Fleet, Group, NodeState};
 use crate::{Now, StepId};
 
 /// How long the scheduler has to fill a ready node as planned.
@@ -89,17 +89,10 @@ impl Promises {
         *inherited |= !self.has_bought && fleet.groups.iter().any(|group| group.status.upcoming > 0);
         self.by_group.retain(|id, promises| {
             let Some(group) = fleet.group(id) else { return false };
-            promises.sort_by_key(|promise| promise.call.is_none());
-            let newcomers = fleet.members_of(group).filter(|member| member.is_new);
-            for (promise, member) in promises.iter_mut().filter(|promise| promise.node.is_none()).zip(newcomers) {
-                promise.node = Some(member.node.name.clone());
-            }
-            // The nodes that time out are those asked for first. Any others that go missing are the last.
-            let open = promises.iter().filter(|promise| promise.node.is_none()).count() as u32;
-            let mut timed_out = 0..group.timed_out().min(open.saturating_sub(group.awaited));
+            assign(promises, group, fleet);
             let mut awaited = 0..group.awaited;
             promises.retain_mut(|promise| {
-                let Some(name) = &promise.node else { return timed_out.next().is_none() && awaited.next().is_some() };
+                let Some(name) = &promise.node else { return awaited.next().is_some() };
                 match fleet.member(name).filter(|it| !it.node.is_marked_for_deletion()).map(|member| member.state) {
                     Some(NodeState::Starting | NodeState::Warming) => true,
                     Some(NodeState::Ready) => {
@@ -110,5 +103,22 @@ impl Promises {
             });
             !promises.is_empty()
         });
+    }
+}
+
+/// Gives the group's new nodes to its promises, in the order of asking and those of failed calls last.
+fn assign(promises: &mut Vec<Promise>, group: &Group, fleet: &Fleet) {
+    promises.sort_by_key(|promise| promise.call.is_none());
+    let mut nodes: Vec<Name> = fleet.members_of(group).filter(|it| it.is_new).map(|it| it.node.name.clone()).collect();
+    if group.timed_out() > 0 {
+        // Those were asked for first, so the nodes that are starting belong to later promises than it seemed.
+        let starting = promises.iter_mut().filter(|it| it.ready_since.is_none()).filter_map(|it| it.node.take());
+        nodes.splice(..0, starting);
+        let open = promises.iter().filter(|promise| promise.node.is_none()).count();
+        let mut lost = 0..open.saturating_sub(nodes.len() + group.awaited as usize).min(group.timed_out() as usize);
+        promises.retain(|promise| promise.node.is_some() || lost.next().is_none());
+    }
+    for (promise, node) in promises.iter_mut().filter(|promise| promise.node.is_none()).zip(nodes) {
+        promise.node = Some(node);
     }
 }

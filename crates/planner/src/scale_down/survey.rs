@@ -105,7 +105,7 @@ impl<'a> Floors<'a> {
 /// The nodes of a replacement under way, which the usual reasons for keeping and removing nodes do not cover.
 #[derive(Default)]
 pub(crate) struct Exceptions {
-    /// Old nodes whose replacements are ready. They go first, however full.
+    /// Old nodes whose replacements are ready. They go first, however full, in the order that budgets allowed.
     pub(crate) replaced: Vec<Name>,
     /// Nodes that stay until it is over.
     pub(crate) held: Vec<Name>,
@@ -208,8 +208,8 @@ fn shortlist<'a>(
                 continue;
             }
         };
-        let pods = snapshot.node(name).filter(|_| member.state.is_ready()).map_or(&[][..], |info| info.pods());
-        if let Some(Owner { kind, name: owner, .. }) = timers.strandings.spared_among(pods) {
+        let spared = timers.strandings.spared_among(snapshot.pods_on(name));
+        if let Some(Owner { kind, name: owner, .. }) = spared.filter(|_| member.state.is_ready()) {
             let detail = format!("drains have twice left pods of {kind} {owner} in need of a new node");
             survey.unremovable.push(Unremovable::new(name, Reason::NotUnneededOtherReason).because(detail));
             continue;
@@ -233,7 +233,8 @@ fn shortlist<'a>(
     }
     // A zero-or-max group that cannot go whole must not use up the room above the minimums.
     shortlist.sort_by_key(|node| {
-        (!exceptions.replaced.contains(&node.member.node.name), node.group.spec.options.zero_or_max)
+        let turn = exceptions.replaced.iter().position(|name| *name == node.member.node.name);
+        (turn.unwrap_or(usize::MAX), node.group.spec.options.zero_or_max)
     });
     shortlist
 }

@@ -1,4 +1,7 @@
-use core_types::{Eviction, PodShape, Price, SafeToEvict, Taint, TaintEffect};
+use core_types::{
+    DisruptionBudget, Eviction, Labels, NamespacedName, Object, PodShape, Price, SafeToEvict, Selector, Taint,
+    TaintEffect,
+};
 use planner::Settings;
 
 use crate::scale_up::prefer;
@@ -138,4 +141,23 @@ fn a_quiet_cluster_is_searched_again_when_a_price_falls_and_the_runner_up_is_tol
     world.group("small").price = Price::per_hour(0.2);
     world.run_for(minutes(16));
     assert!(world.has_told("for 3 evictions; next best: 1 of medium at 1.5500/h"));
+}
+
+#[test]
+fn old_nodes_go_in_the_order_that_their_budget_allows() {
+    let mut world = World::new(|settings| settings.consolidation.enabled = true);
+    world.add_group("small", 4, 2);
+    world.add_group("medium", 6, 0);
+    (0..3).for_each(|_| drop(world.add_running("web", "small-0", shape(1000))));
+    world.add_running("web", "small-1", shape(2500));
+    world.cluster.set(Object::DisruptionBudget(DisruptionBudget {
+        name: NamespacedName::new("default", "web"),
+        selector: Selector::from(&Labels::from([("app", "web")])),
+        disruptions_allowed: 2,
+        always_allows_unready: false,
+    }));
+    world.run_for(minutes(12));
+    world.boot("medium", |_| {});
+    world.run_for(minutes(5));
+    assert!(world.has_told("replaced small-1, small-0"), "{:?}", world.notices);
 }

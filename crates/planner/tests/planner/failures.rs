@@ -228,15 +228,22 @@ fn a_machine_is_deleted_as_unregistered_only_on_the_word_of_the_api_server() {
 
 #[test]
 fn a_machine_that_times_out_is_bought_again_for_its_own_pods() {
-    let mut world = World::new(|_| {});
-    world.add_group("snug", 4, 0);
-    world.add_group("roomy", 5, 0);
-    world.add_pending("first", 1, shape(4000));
-    world.run_for(minutes(14));
-    world.add_pending("second", 1, shape(4000));
-    world.run_for(minutes(2));
-    let bought = |notice: &Notice| if let Notice::ScaledUp(it) = notice { Some(it.pods[0].name.clone()) } else { None };
-    assert_eq!(world.notices.iter().filter_map(bought).collect::<Vec<_>>(), ["first-1", "second-3", "first-1"]);
+    for later_one_registers in [false, true] {
+        let mut world = World::new(|_| {});
+        world.add_group("snug", 4, 0);
+        world.add_group("roomy", 5, 0);
+        world.add_pending("first", 1, shape(4000));
+        world.run_for(minutes(14));
+        world.group("snug").instances[0].state = InstanceState::Running;
+        world.add_pending("second", 1, shape(4000));
+        world.scan();
+        if later_one_registers {
+            world.boot("snug", |node| node.conditions.ready = false);
+        }
+        world.run_for(minutes(2));
+        let bought = |it: &Notice| if let Notice::ScaledUp(it) = it { Some(it.pods[0].name.clone()) } else { None };
+        assert_eq!(world.notices.iter().filter_map(bought).collect::<Vec<_>>(), ["first-1", "second-3", "first-1"]);
+    }
 }
 
 #[test]
