@@ -33,9 +33,9 @@ pub(super) struct Attempt {
 }
 
 impl Attempt {
-    pub(super) fn new(Move { replacement, new_nodes, rooms, .. }: Move, now: &Now) -> Self {
+    pub(super) fn new(Move { replacement, new_nodes, reused, rooms, .. }: Move, now: &Now) -> Self {
         let (waiting, begun_at) = (replacement.nodes.clone(), now.time());
-        Self { replacement, arrivals: Vec::new(), awaited: new_nodes, rooms, begun_at, last_progress: None, waiting }
+        Self { replacement, arrivals: reused, awaited: new_nodes, rooms, begun_at, last_progress: None, waiting }
     }
 
     /// How scale-down is to treat its nodes now; nothing once it is complete; or why it cannot be.

@@ -20,7 +20,7 @@ use super::rehearsal::scheduler_finds_room;
 use crate::Replacement;
 use crate::fleet::NodeState;
 use crate::pending::{in_placing_order, place_all};
-use crate::scale_down::{Eligible, Floors, Ground, Survey, leavers, vacate};
+use crate::scale_down::{Eligible, Floors, Ground, Survey, Timers, leavers, vacate};
 use crate::scale_up::{Offer, Stall};
 use crate::totals::Totals;
 
@@ -35,10 +35,28 @@ pub(crate) struct Move {
     pub(crate) replacement: Replacement,
     /// The old nodes, each with the time for which it must have been a candidate.
     pub(super) sources: Vec<(Name, Duration)>,
-    /// By group.
+    /// The nodes to buy, by group.
     pub(super) new_nodes: Vec<Planned>,
+    /// The empty nodes that serve in place of new ones, by name.
+    pub(super) reused: Vec<Planned>,
     /// The uid of each pod that fits a node which is there already, and that node.
     pub(super) rooms: Vec<(Name, Name)>,
+}
+
+impl Move {
+    /// Keeps an empty node that was to go for each that it would buy in the same group, as a crash may leave some.
+    pub(crate) fn reuse_empty_nodes(&mut self, survey: &mut Survey<'_>, timers: &mut Timers) {
+        self.new_nodes.retain(|(group, pods)| {
+            let node = survey.keep_empty(group, timers);
+            node.map(|node| self.reused.push((node, pods.clone()))).is_none()
+        });
+    }
+
+    /// How many nodes to buy of each group.
+    pub(crate) fn purchases(&self) -> impl Iterator<Item = (&Name, u32)> {
+        let groups = self.new_nodes.iter().map(|(group, _)| group).sorted();
+        groups.dedup_with_count().map(|(count, group)| (group, count as u32))
+    }
 }
 
 pub(crate) struct Search<'s, 'a> {
@@ -258,6 +276,7 @@ impl<'s, 'a> Search<'s, 'a> {
             replacement: Replacement { nodes, price, with, runner_up, evictions },
             sources: set.iter().map(|it| (it.name().clone(), it.node.group.spec.options.unneeded_time)).collect(),
             new_nodes,
+            reused: Vec::new(),
             rooms: clearance.rooms,
         })
     }

@@ -83,6 +83,9 @@ impl Decision<'_> {
             chosen = consolidation.search(search, may_drain && cooldowns.of_cluster(now).is_none());
         }
         drop(shrunk);
+        if let Some(chosen) = &mut chosen {
+            chosen.reuse_empty_nodes(&mut survey, timers);
+        }
 
         let batches =
             scale_down::select(&mut survey, (snapshot, ground), timers, &mut self.processors.scale_down_sets, hold);
@@ -125,10 +128,10 @@ impl Decision<'_> {
     /// Asks for the new nodes of a replacement.
     pub(super) fn replace(&mut self, chosen: Move) -> Vec<Increase> {
         let Memory { registry, consolidation, outbox, .. } = self.memory;
-        let purchase = |(group, count): (&Name, &u32)| {
-            registry.increase(group, *count, (Purpose::Replacement, Vec::new()), outbox, self.now).map(|(_, it)| it)
+        let purchase = |(group, count): (&Name, u32)| {
+            registry.increase(group, count, (Purpose::Replacement, Vec::new()), outbox, self.now).map(|(_, it)| it)
         };
-        let increases = chosen.replacement.with.nodes.iter().filter_map(purchase).collect();
+        let increases = chosen.purchases().filter_map(purchase).collect();
         consolidation.begin(chosen, outbox, self.now);
         increases
     }

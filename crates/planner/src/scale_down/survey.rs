@@ -14,6 +14,8 @@ use crate::Processors;
 use crate::fleet::{Group, Member, Outages};
 use crate::totals::Totals;
 
+const IN_REPLACEMENT: &str = "it is part of a replacement";
+
 /// A node that nothing rules out but, perhaps, its pods.
 #[derive(Clone)]
 pub(crate) struct Eligible<'a> {
@@ -50,6 +52,22 @@ impl Survey<'_> {
             timers.unneeded_since.remove(kept.name());
             self.unremovable.push(Unremovable::new(kept.name(), Reason::NotUnneededOtherReason).because(why));
         }
+    }
+
+    /// Takes an empty node of `group` that can take pods off the list, for a replacement to use.
+    pub(crate) fn keep_empty(&mut self, group: &Name, timers: &mut Timers) -> Option<Name> {
+        let serves = |it: &Removable<'_>| {
+            it.node.group.spec.id == *group
+                && it.drain.pods_to_move.is_empty()
+                && it.drain.on_completion_pods.is_empty()
+                && !it.node.member.node.unschedulable
+                && self.destinations.contains(it.name())
+        };
+        let position = self.removable.iter().position(serves)?;
+        let name = self.removable.remove(position).name().clone();
+        timers.unneeded_since.remove(&name);
+        self.unremovable.push(Unremovable::new(&name, Reason::NotUnneededOtherReason).because(IN_REPLACEMENT));
+        Some(name)
     }
 
     pub(super) fn room_of(&self, pod: &Arc<Pod>) -> Option<&Name> {
@@ -217,7 +235,7 @@ fn shortlist<'a>(
         let verdict = match timers.unremovable_until.get(name) {
             _ if exceptions.replaced.contains(name) => None,
             _ if exceptions.held.contains(name) => {
-                Some(Unremovable::new(name, Reason::NotUnneededOtherReason).because("it is part of a replacement"))
+                Some(Unremovable::new(name, Reason::NotUnneededOtherReason).because(IN_REPLACEMENT))
             }
             _ if !node.utilization.is_low(&group.spec.options) => Some(too_full(member, group, &node.utilization)),
             Some((_, verdict)) => Some(Unremovable { reason: Reason::RecentlyUnremovable, ..verdict.clone() }),

@@ -62,13 +62,14 @@ fn an_attempt_is_undone_when_the_cluster_has_changed() {
 }
 
 #[test]
-fn a_crash_leaves_no_spare_node_and_no_taint() {
+fn after_a_crash_the_node_that_was_bought_is_used() {
     let mut world = oversized(|_| {});
     world.run_for(minutes(12));
     world.restart();
-    world.boot("small", |_| {});
+    let successor = world.boot("small", |_| {});
     world.run_for(minutes(12));
-    assert_eq!(world.cluster.nodes().map(|node| node.taints.len()).collect::<Vec<_>>(), [0]);
+    assert_eq!((world.increases(), world.deleted()), (vec![("small", 1)], vec!["large-0"]));
+    assert!(!world.is_marked(&successor[0]));
 }
 
 #[test]
