@@ -30,6 +30,9 @@ impl Decision<'_> {
         for pod in pods.unbound() {
             match &pod.nominated_node {
                 Some(_) if self.memory.steering.has_nominated(pod) => list.pods.push(pod.clone()),
+                Some(node) if self.settings.scale_up.steer_pods && is_hopeless(snapshot, pod, node) => {
+                    list.pods.push(pod.clone());
+                }
                 Some(node) if pods.occupies(pod) => seating.seat(snapshot, pod, node),
                 _ if pods.is_pending(pod) => list.pods.push(pod.clone()),
                 _ => {}
@@ -126,4 +129,9 @@ impl Decision<'_> {
             status.increases.push(increase);
         }
     }
+}
+
+/// Whether a nomination is like one that a predecessor has left: the pod does not fit, and none is making way for it.
+fn is_hopeless(snapshot: &mut Snapshot, pod: &Pod, node: &Name) -> bool {
+    snapshot.node(node).is_none_or(|info| !info.has_terminating_pods()) && snapshot.check(pod, node).is_err()
 }

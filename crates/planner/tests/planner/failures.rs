@@ -1,4 +1,4 @@
-use core_types::{Instance, InstanceError, InstanceState, Node, Object, Resources, UnremovableReason, well_known};
+use core_types::{Instance, InstanceError, InstanceState, Node, Object, Pod, Resources, UnremovableReason, well_known};
 use planner::{Action, ActionError, Halt, Notice};
 
 use crate::scale_up::prefer;
@@ -346,4 +346,18 @@ fn a_deletion_in_doubt_frees_no_room_and_hides_no_upcoming_node() {
     world.carry_out(deletion);
     world.fault = |_| None;
     assert_eq!(world.scan().status.groups[0].upcoming, 1);
+}
+
+#[test]
+fn a_nomination_that_a_crash_has_left_on_a_full_node_is_not_believed() {
+    for (is_making_way, increases) in [(false, 1), (true, 0)] {
+        let mut world = World::new(|settings| settings.scale_up.steer_pods = true);
+        world.add_group("a", 4, 1);
+        let resident = world.add_running("web", "a-0", shape(3000));
+        world.cluster.set(Pod { deleted: is_making_way.then(|| world.now + minutes(5)), ..resident });
+        let pod = world.pod("api", shape(3000));
+        world.cluster.set(Pod { nominated_node: Some("a-0".into()), ..pod });
+        world.run_for(minutes(1));
+        assert_eq!(world.increases().len(), increases);
+    }
 }
