@@ -29,6 +29,7 @@ mod consolidation;
 mod decision;
 pub mod expanders;
 mod fleet;
+mod interruption;
 mod memory;
 mod now;
 mod outbox;
@@ -48,6 +49,7 @@ mod window;
 
 pub use cluster::{Cluster, Effect};
 pub use fleet::{CustomResourcesProcessor, GpuProcessor, TemplateNodeInfoProvider};
+pub use interruption::Interruption;
 pub use now::Now;
 pub use pause::PAUSE_CONFIG_MAP;
 pub use pending::{PodList, PodListProcessor};

@@ -7,7 +7,7 @@ use crate::decision::Decision;
 use crate::memory::Memory;
 use crate::scale_up::{Stall, explain};
 use crate::totals::Totals;
-use crate::{Cluster, Now, Outcome, Plan, Processors, Progress, Settings, Verdict};
+use crate::{Cluster, Interruption, Now, Outcome, Plan, Processors, Progress, Settings, Verdict};
 
 /// How long a decision is repeated while nothing changes. Plug-ins may have reasons that the planner cannot see.
 const LONGEST_REST: Duration = Duration::from_mins(1);
@@ -50,6 +50,11 @@ impl Planner {
         &self.settings
     }
 
+    /// For whoever learns of pending pods while a decision is being made.
+    pub fn interruption(&self) -> Interruption {
+        self.processors.interruption.clone()
+    }
+
     /// While pending pods keep arriving, decisions neither add nor remove nodes, so that a rollout is planned whole.
     pub fn set_gathering(&mut self, gathering: bool) {
         if self.memory.gathering != gathering {
@@ -70,6 +75,7 @@ impl Planner {
     pub fn decide(&mut self, cluster: &mut Cluster, cloud: &Cloud, now: Timestamp) -> Plan {
         let now = Now::new(now, self.memory.skew, self.settings.ignore_waits);
         let mut plan = self.repeat(cluster, cloud, &now).unwrap_or_else(|| self.decide_afresh(cluster, cloud, &now));
+        self.processors.interruption.lower();
         self.processors.report(&plan, &mut self.memory.outbox);
         plan.progress.notices.extend(self.memory.outbox.flush(&now).notices);
         plan

@@ -17,8 +17,9 @@ use crate::expanders::{LeastNodes, LeastWaste, MostPods, Priority, Random};
 use crate::outbox::Outbox;
 use crate::scale_up::Chain;
 use crate::{
-    Cheapest, ClusterStatus, CustomResourcesProcessor, GpuProcessor, NodeGroupListProcessor, OneGroupAtATime, Plan,
-    PodListProcessor, ScaleDownStatus, ScaleUpStatus, ScaleUpStrategy, Settings, TemplateNodeInfoProvider, pending,
+    Cheapest, ClusterStatus, CustomResourcesProcessor, GpuProcessor, Interruption, NodeGroupListProcessor,
+    OneGroupAtATime, Plan, PodListProcessor, ScaleDownStatus, ScaleUpStatus, ScaleUpStrategy, Settings,
+    TemplateNodeInfoProvider, pending,
 };
 
 /// Sees what each decision does for pending pods.
@@ -98,6 +99,7 @@ pub enum ExpanderError {
 /// The planner's parts, built-in and custom.
 pub struct Processors {
     pub(crate) clock: Clock,
+    pub(crate) interruption: Interruption,
     pub(crate) custom_resources: Box<dyn CustomResourcesProcessor>,
     templates: Vec<Box<dyn TemplateNodeInfoProvider>>,
     pub(crate) pod_lists: Vec<Box<dyn PodListProcessor>>,
@@ -137,6 +139,7 @@ impl Processors {
         ]);
         Ok(Self {
             clock,
+            interruption: Interruption::default(),
             custom_resources: plugins.custom_resources.unwrap_or_else(|| Box::new(GpuProcessor)),
             templates: plugins.templates,
             pod_lists: pending::built_in(&settings.pods).into_iter().chain(plugins.pod_lists).collect(),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use core_types::{Kind, NamespacedName, Object, ObjectKey, Pool};
+use core_types::{Kind, NamespacedName, Object, ObjectKey, Pool, Scheduling};
 use k8s_objects::Decoder;
 use kube_edge::{ApiError, Change, Client, Encoding, Json, Key, Protobuf, Resource, Target, Watch};
 use planner::{Cluster, Effect, Settings};
@@ -50,6 +50,14 @@ pub(super) struct Batch {
     kind: Kind,
     changes: Vec<Change<Object>>,
     _room: OwnedSemaphorePermit,
+}
+
+impl Batch {
+    pub(super) fn has_unschedulable_pod(&self) -> bool {
+        self.changes
+            .iter()
+            .any(|it| matches!(it, Change::Applied(_, Object::Pod(pod)) if pod.scheduling == Scheduling::Unschedulable))
+    }
 }
 
 /// Watches every kind until the tasks are dropped.

@@ -34,9 +34,11 @@ struct Standing {
     tried_at: Timestamp,
 }
 
+type Standings = BTreeMap<Name, Standing>;
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Consolidation {
-    standings: BTreeMap<Name, Standing>,
+    standings: Standings,
     #[serde(skip)]
     dead_ends: DeadEnds,
     next_search: Timestamp,
@@ -115,9 +117,10 @@ impl Consolidation {
     pub(crate) fn search(&mut self, search: Search<'_, '_>, may_start: bool) -> Option<Move> {
         let Ground { settings, now, .. } = search.ground;
         let interval = if search.survey.in_use.len() > search::POOL { SHORT_SEARCH_INTERVAL } else { SEARCH_INTERVAL };
+        let (moves, standings) = search.run(&self.standings, &mut self.dead_ends).ok()?;
+        self.standings = standings;
         self.next_search = now.time() + interval.min(settings.groups.unneeded_time);
         now.reached(self.next_search);
-        let moves = search.run(&mut self.standings, &mut self.dead_ends);
         let is_ripe = |found: &Move| {
             found.sources.iter().all(|(node, unneeded_time)| {
                 let since = self.standings.get(node).and_then(|standing| standing.candidate_since);

@@ -1,6 +1,5 @@
 //! Looks for sets of nodes that a cheaper set could replace. The work is bounded, and goes round the cluster in turn.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,17 +11,17 @@ use price_expander::is_spot;
 use scale_down_processors::{BudgetLedger, DrainabilityRules};
 use scheduling::{Placer, Snapshot};
 
-use super::Standing;
 use super::attempt::Planned;
 use super::dead_ends::{DeadEnds, Premises};
 use super::outlets::{Least, Outlets, Purchase, Tier};
 use super::rehearsal::scheduler_finds_room;
-use crate::Replacement;
+use super::{Standing, Standings};
 use crate::fleet::NodeState;
 use crate::pending::{in_placing_order, place_all};
 use crate::scale_down::{Eligible, Floors, Ground, Survey, Timers, leavers, vacate};
 use crate::scale_up::{Offer, Stall};
 use crate::totals::Totals;
+use crate::{Interruption, Replacement};
 
 /// How many nodes one search makes sets of.
 pub(super) const POOL: usize = 48;
@@ -72,7 +71,11 @@ pub(crate) struct Search<'s, 'a> {
     pub(crate) totals: Totals<'s>,
     /// Of the cluster.
     pub(crate) revision: u64,
+    pub(crate) interruption: &'s Interruption,
 }
+
+/// A pod is waiting, which matters more.
+pub(super) struct Interrupted;
 
 /// A node that may be drained and has a price.
 #[derive(Clone, Copy)]
@@ -108,8 +111,12 @@ impl Source<'_, '_> {
 }
 
 impl<'s, 'a> Search<'s, 'a> {
-    /// The moves found, the one that saves most for each eviction first. Brings `standings` up to date.
-    pub(super) fn run(mut self, standings: &mut BTreeMap<Name, Standing>, dead_ends: &mut DeadEnds) -> Vec<Move> {
+    /// The moves found, the one that saves most for each eviction first. Also returns the new standings.
+    pub(super) fn run(
+        mut self,
+        standings: &Standings,
+        dead_ends: &mut DeadEnds,
+    ) -> Result<(Vec<Move>, Standings), Interrupted> {
         let mut ledger = self.ground.ledger();
         for removable in &self.survey.removable {
             self.floors.take(&removable.node);
@@ -120,12 +127,13 @@ impl<'s, 'a> Search<'s, 'a> {
         dead_ends.suppose(self.premises(&sources));
         let unchosen =
             |source: &Source<'_, '_>| (source.name().clone(), Standing { candidate_since: None, ..source.standing });
-        *standings = sources.iter().map(unchosen).collect();
+        let mut standings: Standings = sources.iter().map(unchosen).collect();
 
         let consolidation = &self.ground.settings.consolidation;
         let outlet_of = |set: &[Source<'_, '_>]| usize::from(consolidation.to_spot || set.iter().all(|it| it.is_spot));
         let (pool, mut promising) = (pool(sources), Vec::new());
         for (names, set) in sets(&pool) {
+            self.may_go_on()?;
             if !dead_ends.contains(&names) {
                 match self.promise(&set, &ledger, &mut outlets[outlet_of(&set)]) {
                     Some(promise) => promising.push((promise, set)),
@@ -142,6 +150,7 @@ impl<'s, 'a> Search<'s, 'a> {
         let postponed = promising.split_off(FULL_TRIALS.min(promising.len()));
         let (mut moves, now) = (Vec::new(), self.ground.now.time());
         for (_, set) in &promising {
+            self.may_go_on()?;
             let Some(found) = self.work_out(set, &ledger, &mut outlets[outlet_of(set)]) else {
                 dead_ends.add(names(set));
                 continue;
@@ -160,7 +169,11 @@ impl<'s, 'a> Search<'s, 'a> {
         }
         let gain = |found: &Move| found.replacement.saving() / found.replacement.evictions.max(1) as f64;
         moves.sort_by(|a, b| gain(b).total_cmp(&gain(a)));
-        moves
+        Ok((moves, standings))
+    }
+
+    fn may_go_on(&self) -> Result<(), Interrupted> {
+        if self.interruption.is_raised() { Err(Interrupted) } else { Ok(()) }
     }
 
     /// What the group at `position` can be relied on to sell.
@@ -194,12 +207,7 @@ impl<'s, 'a> Search<'s, 'a> {
         }
     }
 
-    fn sources(
-        &self,
-        ledger: &BudgetLedger<'_>,
-        least: &Least,
-        standings: &BTreeMap<Name, Standing>,
-    ) -> Vec<Source<'s, 'a>> {
+    fn sources(&self, ledger: &BudgetLedger<'_>, least: &Least, standings: &Standings) -> Vec<Source<'s, 'a>> {
         let spot_groups: Vec<bool> = self.ground.fleet.groups.iter().map(|group| group.is_spot()).collect();
         let source = |node: &'s Eligible<'a>| {
             let (name, spec, group) = (&node.member.node.name, &node.group.spec, node.member.group?);

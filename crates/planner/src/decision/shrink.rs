@@ -78,6 +78,7 @@ impl Decision<'_> {
                 tiers,
                 totals,
                 revision,
+                interruption: &self.processors.interruption,
             };
             let may_drain = settings.scale_down.max_drain_parallelism > 0 && settings.allows_drains(now);
             chosen = consolidation.search(search, may_drain && cooldowns.of_cluster(now).is_none());

@@ -39,6 +39,15 @@ fn a_node_is_replaced_only_once_its_successor_is_ready() {
 }
 
 #[test]
+fn a_waiting_pod_puts_the_search_off_until_the_next_decision() {
+    let mut world = oversized(|settings| settings.ignore_waits = true);
+    world.planner.interruption().raise();
+    assert_eq!(world.planner.decide(&mut world.cluster, &world.cloud, world.now).scale_down.replacement, None);
+    world.add_running("web", "large-0", shape(100));
+    assert!(world.planner.decide(&mut world.cluster, &world.cloud, world.now).scale_down.replacement.is_some());
+}
+
+#[test]
 fn several_nodes_are_replaced_with_one() {
     let mut world = World::new(|settings| settings.consolidation.enabled = true);
     world.add_group("small", 4, 3);
