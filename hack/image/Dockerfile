@@ -1,5 +1,5 @@
 # From the top of the repository: docker build -f hack/image/Dockerfile -t autoscaler .
-FROM rust:1.95-bookworm AS build
+FROM rust:1.100-bookworm AS build
 WORKDIR /source
 COPY . .
 RUN cargo build --release --locked && hack/image/layout target/release/autoscaler /image

@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use k8s_openapi::jiff::Timestamp;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
 use crate::client::Client;
@@ -150,7 +151,7 @@ impl Election {
     async fn claim(&self, current: Option<Lease>) -> Result<Lease, ApiError> {
         let exists = current.is_some();
         let mut lease = current.unwrap_or_default();
-        let now = Some(MicroTime(jiff::Timestamp::now()));
+        let now = Some(MicroTime(Timestamp::now()));
         let taking_over = holder(&lease) != self.identity;
         let spec = lease.spec.get_or_insert_default();
         if taking_over {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use dashmap::{DashMap, Entry};
-use jiff::Timestamp;
+use k8s_openapi::jiff::Timestamp;
 use serde::Serialize;
 use serde::de::IgnoredAny;
 use serde_json::json;

@@ -43,7 +43,7 @@ pub struct DefaultPriorityProcessor;
 impl PriorityProcessor for DefaultPriorityProcessor {
     fn update_priority(&self, pod: &Pod, _: &Vpa, recommendation: &Recommendation) -> PodPriority {
         let mut priority = PodPriority::default();
-        let mut amounts = SmallVec::<[(&Resource, i128, i128); 8]>::new();
+        let mut amounts = SmallVec::<(&Resource, i128, i128), 8>::new();
         for container in pod.shape.containers.iter().filter(|container| !container.injected) {
             let Some(recommended) = recommendation.container(&container.name) else { continue };
             for (resource, target) in recommended.target.iter() {

@@ -3,11 +3,12 @@
 use core_types::Timestamp;
 use k8s_objects::{ObjectMeta, record};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use k8s_openapi::jiff;
 use kube_edge::{ApiError, Client, Resource, Target};
 use serde::de::IgnoredAny;
 use serde_json::json;
 
-use super::{StatusLease, now};
+use super::StatusLease;
 
 record! {
     struct Lease {
@@ -22,8 +23,7 @@ record! {
 
 impl StatusLease {
     pub(super) async fn renew(&self, client: &Client) -> Result<(), ApiError> {
-        let spec =
-            json!({"holderIdentity": self.name, "leaseDurationSeconds": 60, "renewTime": MicroTime(now().into())});
+        let spec = json!({"holderIdentity": self.name, "leaseDurationSeconds": 60, "renewTime": MicroTime(jiff::Timestamp::now())});
         let renewed = match client.modify(&self.leases().named(&self.name), |lease| lease["spec"] = spec.clone()).await
         {
             Err(error) if error.is_not_found() => {

@@ -168,8 +168,8 @@ impl Census {
     }
 
     /// The anti-affinity terms of pods on nodes that are about `pod`, ordered by topology label.
-    pub(crate) fn repulsions(&self, pod: &Pod) -> SmallVec<[Gauge; 2]> {
-        let mut gauges: SmallVec<_> = self.repulsions.about(pod, &self.namespaces).map(Gauge::Repulsion).collect();
+    pub(crate) fn repulsions(&self, pod: &Pod) -> SmallVec<Gauge, 2> {
+        let mut gauges: SmallVec<_, _> = self.repulsions.about(pod, &self.namespaces).map(Gauge::Repulsion).collect();
         gauges.sort_by_key(|gauge| self.read(*gauge).key);
         gauges
     }

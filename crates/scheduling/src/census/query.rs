@@ -15,7 +15,7 @@ pub(crate) type Namespaces = BTreeMap<Name, Labels>;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Query {
     selector: Selector,
-    namespaces: SmallVec<[Name; 1]>,
+    namespaces: SmallVec<Name, 1>,
     namespace_selector: Option<Selector>,
     with_terminating: bool,
 }
@@ -81,7 +81,7 @@ impl Query {
             ([only], None) => Some(only),
             _ => None,
         };
-        let mut marks: SmallVec<_> = values.iter().map(|value| Mark::new(key, value, namespace)).collect();
+        let mut marks: SmallVec<_, _> = values.iter().map(|value| Mark::new(key, value, namespace)).collect();
         marks.sort_unstable();
         marks.dedup();
         Anchor { key: key.clone(), marks }
@@ -92,7 +92,7 @@ impl Query {
 #[derive(Clone, Debug)]
 pub(super) struct Anchor {
     pub(super) key: Name,
-    pub(super) marks: SmallVec<[Mark; 1]>,
+    pub(super) marks: SmallVec<Mark, 1>,
 }
 
 /// A digest of a label, in one namespace or in any. Marks collide, so what they find is only a candidate.

@@ -8,7 +8,7 @@ use crate::collections::Counts;
 /// What a [`Tally`] counts: the pods that match all of one or more queries, on the nodes of a scope.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Subject {
-    pub(super) queries: SmallVec<[Query; 1]>,
+    pub(super) queries: SmallVec<Query, 1>,
     pub(super) topology: usize,
     pub(super) scope: usize,
 }

@@ -49,7 +49,7 @@ impl Topology {
 /// Which nodes count. By default all do.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Eligibility {
-    needed_labels: SmallVec<[Name; 2]>,
+    needed_labels: SmallVec<Name, 2>,
     selector: Labels,
     affinity: Option<NodeSelector>,
     only_node: Option<Name>,

@@ -8,7 +8,7 @@ use crate::collections::Counts;
 /// Finds the queries that may match a pod, without trying them all.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Watchers {
-    by_mark: HashMap<Mark, SmallVec<[usize; 2]>>,
+    by_mark: HashMap<Mark, SmallVec<usize, 2>>,
     keys: Counts<Name>,
     /// How many of the queries can tell apart pods of one shape.
     on_own_labels: usize,
@@ -42,11 +42,11 @@ impl Watchers {
     }
 
     /// The ids of all queries that match `pod`, among some that do not.
-    pub(super) fn candidates(&self, pod: &Pod) -> SmallVec<[usize; 8]> {
+    pub(super) fn candidates(&self, pod: &Pod) -> SmallVec<usize, 8> {
         if self.keys.is_empty() {
             return SmallVec::new();
         }
-        let mut ids: SmallVec<_> = labels_of(pod)
+        let mut ids: SmallVec<_, _> = labels_of(pod)
             .filter(|(key, _)| self.keys.get(*key) > 0)
             .map(|(key, value)| Mark::new(key, value, Some(pod.namespace())))
             .flat_map(|mark| [mark, mark.in_any_namespace()])

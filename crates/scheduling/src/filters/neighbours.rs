@@ -9,7 +9,7 @@ use crate::{Filter, Misfit, Profile};
 
 /// What a pod requires of the pods around a node. While this stays equal, adding pods never makes a node acceptable.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Neighbours(SmallVec<[(Gauge, Rule); 3]>);
+pub(crate) struct Neighbours(SmallVec<(Gauge, Rule), 3>);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Rule {

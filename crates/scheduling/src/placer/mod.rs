@@ -123,7 +123,7 @@ impl Placer {
             self.refresh_all(snapshot);
         }
         let needed = Room::needed(snapshot.profile.checked(&shape.requests).as_ref());
-        let classes: SmallVec<[_; 8]> = self.classes.admitting(shape, &snapshot.profile).collect();
+        let classes: SmallVec<_, 8> = self.classes.admitting(shape, &snapshot.profile).collect();
         let next = |class: usize, start| Some(Reverse((classes[class].next(&needed, start)?, class)));
         let mut candidates: BinaryHeap<_> = (0..classes.len()).filter_map(|class| next(class, start)).collect();
         while let Some(Reverse((position, class))) = candidates.pop() {
