@@ -7,3 +7,7 @@ mod metrics;
 pub mod nodes;
 pub mod shutdown;
 pub mod vertical;
+
+fn now() -> core_types::Timestamp {
+    std::time::SystemTime::now().into()
+}

@@ -17,6 +17,7 @@
 //! Nothing here reads a clock or the network. The `k8s-objects` crate converts Kubernetes objects to these types; with
 //! its feature `k8s-openapi`, that is `node.to_model()?.allocatable.room_for(&pod.to_model()?.shape.requests)`.
 
+mod boolean;
 mod cloud;
 mod constraints;
 mod duration;
@@ -40,6 +41,7 @@ mod timestamp;
 pub mod well_known;
 mod workload;
 
+pub use boolean::parse_bool;
 pub use cloud::{Cloud, CloudError, CloudProvider, CloudReader, Machine, Refresh};
 pub use constraints::{
     HostPort, NodeSelector, NodeSelectorTerm, PodAffinityTerm, Preferences, Protocol, SpreadConstraint, Weighted,

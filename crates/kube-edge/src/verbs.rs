@@ -102,6 +102,23 @@ impl Client {
         }
     }
 
+    /// As [`modify`](Self::modify), but an object that does not exist is created, by editing one that has only its name.
+    pub async fn modify_or_create(
+        &self,
+        collection: &Target,
+        name: &str,
+        mut edit: impl FnMut(&mut Value),
+    ) -> Result<Value, ApiError> {
+        match self.modify(&collection.clone().named(name), &mut edit).await {
+            Err(error) if error.is_not_found() => {
+                let mut object = json!({"metadata": {"name": name}});
+                edit(&mut object);
+                self.create(collection, &object).await
+            }
+            result => result,
+        }
+    }
+
     /// Deletes an object; with a `uid`, only if it is still that object. One that is already gone counts as deleted.
     pub async fn delete(&self, target: &Target, uid: Option<&str>) -> Result<(), ApiError> {
         let options = json!({"preconditions": {"uid": uid}});

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use core_types::{GroupOptions, Node, Pod, PodShape, Resources, Taint, Template, parse_duration};
+use core_types::{GroupOptions, Node, Pod, PodShape, Resources, Taint, Template, parse_bool, parse_duration};
 
 /// Pod slots, where nothing says otherwise: the kubelet's default.
 pub(crate) const DEFAULT_PODS: i64 = 110;
@@ -24,11 +24,7 @@ pub(crate) fn options<'a>(
     for (key, value) in entries.filter_map(|(key, value)| Some((key.strip_prefix(prefix)?, value.trim()))) {
         let share = value.parse().ok().filter(|share: &f64| share.is_finite() && *share >= 0.0);
         let time = parse_duration(value).ok();
-        let switch = match value {
-            "1" | "t" | "T" | "true" | "True" | "TRUE" => Some(true),
-            "0" | "f" | "F" | "false" | "False" | "FALSE" => Some(false),
-            _ => None,
-        };
+        let switch = parse_bool(value);
         match key {
             "scaledownutilizationthreshold" => set(&mut options.utilization_threshold, share),
             "scaledowngpuutilizationthreshold" => set(&mut options.gpu_utilization_threshold, share),

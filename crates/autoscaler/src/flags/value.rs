@@ -44,11 +44,7 @@ impl FlagValue for bool {
     const PLACEHOLDER: &'static str = "BOOL";
 
     fn parse(text: &str) -> Result<Self, String> {
-        match text {
-            "1" | "t" | "T" | "true" | "True" | "TRUE" => Ok(true),
-            "0" | "f" | "F" | "false" | "False" | "FALSE" => Ok(false),
-            _ => Err("expected true or false".into()),
-        }
+        core_types::parse_bool(text).ok_or_else(|| "expected true or false".into())
     }
 
     fn show(&self) -> String {

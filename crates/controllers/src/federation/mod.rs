@@ -15,9 +15,8 @@ mod secrets;
 mod source;
 
 use std::sync::Arc;
-use std::time::SystemTime;
 
-use core_types::{Labels, Name, NamespacedName, Timestamp};
+use core_types::{Labels, Name, NamespacedName};
 use federation_hpa::Allocator;
 use kube_edge::{Client, Election, Key, LeaseLost, RateLimit};
 use tokio_util::sync::CancellationToken;
@@ -26,6 +25,7 @@ use self::driver::Driver;
 use self::metrics::Metrics;
 use crate::http::{self, Server};
 use crate::leading::while_leading;
+use crate::now;
 
 /// How many writes may be under way to one cluster.
 const CONCURRENT_WRITES: usize = 16;
@@ -85,10 +85,6 @@ pub enum Error {
     /// The metrics could not be set up.
     #[error(transparent)]
     Metrics(#[from] prometheus::Error),
-}
-
-fn now() -> Timestamp {
-    SystemTime::now().into()
 }
 
 fn name_of(key: Key) -> NamespacedName {

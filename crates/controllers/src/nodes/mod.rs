@@ -18,7 +18,7 @@ mod snapshot;
 use std::collections::{HashMap, HashSet};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, LazyLock};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use core_types::{CloudProvider, Timestamp};
 use kube_edge::{Client, Election, Leadership, LeaseLost};
@@ -39,6 +39,7 @@ pub use self::observe::read_cluster;
 use self::report::Reporter;
 use crate::http::{Server, monitoring, process_registry};
 use crate::leading::while_leading;
+use crate::now;
 
 /// For each of the four stages of leaving, which with the Lease's release fit a pod's usual 30 s.
 const EXIT_STAGE: Duration = Duration::from_secs(5);
@@ -178,10 +179,6 @@ impl Drop for Halt {
         self.stop.cancel();
         self.inbox.send(Message::Stop).ok();
     }
-}
-
-fn now() -> Timestamp {
-    SystemTime::now().into()
 }
 
 /// The planner's clock, which starts at the date and counts elapsed time.

@@ -5,7 +5,6 @@ use k8s_objects::{ObjectMeta, record};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use k8s_openapi::jiff;
 use kube_edge::{ApiError, Client, Resource, Target};
-use serde::de::IgnoredAny;
 use serde_json::json;
 
 use super::StatusLease;
@@ -24,14 +23,8 @@ record! {
 impl StatusLease {
     pub(super) async fn renew(&self, client: &Client) -> Result<(), ApiError> {
         let spec = json!({"holderIdentity": self.name, "leaseDurationSeconds": 60, "renewTime": MicroTime(jiff::Timestamp::now())});
-        let renewed = match client.modify(&self.leases().named(&self.name), |lease| lease["spec"] = spec.clone()).await
-        {
-            Err(error) if error.is_not_found() => {
-                let lease = json!({"metadata": {"name": self.name}, "spec": spec});
-                client.create::<IgnoredAny>(&self.leases(), &lease).await.map(drop)
-            }
-            other => other.map(drop),
-        };
+        let renewed =
+            client.modify_or_create(&self.leases(), &self.name, |lease| lease["spec"] = spec.clone()).await.map(drop);
         // Another replica has just done it.
         renewed.or_else(|error| if error.is_conflict() { Ok(()) } else { Err(error) })
     }

@@ -13,9 +13,7 @@ mod webhook;
 
 use std::panic::resume_unwind;
 use std::sync::Arc;
-use std::time::SystemTime;
 
-use core_types::Timestamp;
 use kube_edge::{Client, Election, Leadership, LeaseLost, RateLimit};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -33,6 +31,7 @@ pub use self::webhook::CertificateError;
 use self::webhook::Webhook;
 use crate::http::{BindError, Server, process_registry};
 use crate::leading::while_leading;
+use crate::now;
 
 /// Any of the three parts, in one process.
 pub struct Daemon {
@@ -155,8 +154,4 @@ async fn lead<F: Future<Output = ()>>(
     work: impl FnOnce(Leadership) -> F,
 ) -> Result<(), LeaseLost> {
     while_leading(election, &stop, |leadership| stop.run_until_cancelled(work(leadership))).await.map(drop)
-}
-
-fn now() -> Timestamp {
-    SystemTime::now().into()
 }

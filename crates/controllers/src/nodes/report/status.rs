@@ -201,14 +201,7 @@ impl StatusWriter {
         };
         let ObjectRef { namespace, name, .. } = self.object.borrow().clone();
         let maps = Resource::CONFIG_MAPS.namespace(&namespace);
-        let written = match self.client.modify(&maps.clone().named(&name), fill).await {
-            Err(error) if error.is_not_found() => {
-                let mut map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}});
-                fill(&mut map);
-                self.client.create(&maps, &map).await?
-            }
-            result => result?,
-        };
+        let written = self.client.modify_or_create(&maps, &name, fill).await?;
         self.object.send_modify(|object| object.uid = written["metadata"]["uid"].as_str().unwrap_or_default().into());
         Ok(())
     }

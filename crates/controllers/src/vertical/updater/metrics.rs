@@ -125,7 +125,7 @@ impl Metrics {
             method.updated_vpas.with_label_values(&labels).inc();
         }
         let counter = if succeeded { &method.updated } else { &method.failed }.clone();
-        self.count(reason, counter, vpa, labels, Some(reason).filter(|_| !succeeded));
+        self.count(reason, counter, vpa, labels, (!succeeded).then_some(reason));
     }
 
     pub(super) fn count_infeasible(&mut self, vpa: &Vpa, pods: usize) {
