@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 pub struct Interruption(Arc<AtomicBool>);
 
 impl Interruption {
-    /// Holds until the end of the decision under way, or else of the next.
+    /// Call it after passing the pod on to the deciding thread.
     pub fn raise(&self) {
         self.0.store(true, Ordering::Relaxed);
     }
@@ -15,7 +15,8 @@ impl Interruption {
         self.0.load(Ordering::Relaxed)
     }
 
-    pub(crate) fn lower(&self) {
+    /// Call it before taking in the pods that have been passed on.
+    pub fn lower(&self) {
         self.0.store(false, Ordering::Relaxed);
     }
 }

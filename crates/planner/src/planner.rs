@@ -75,7 +75,6 @@ impl Planner {
     pub fn decide(&mut self, cluster: &mut Cluster, cloud: &Cloud, now: Timestamp) -> Plan {
         let now = Now::new(now, self.memory.skew, self.settings.ignore_waits);
         let mut plan = self.repeat(cluster, cloud, &now).unwrap_or_else(|| self.decide_afresh(cluster, cloud, &now));
-        self.processors.interruption.lower();
         self.processors.report(&plan, &mut self.memory.outbox);
         plan.progress.notices.extend(self.memory.outbox.flush(&now).notices);
         plan

@@ -77,6 +77,7 @@ impl Decider {
                 Err(RecvTimeoutError::Disconnected) => return self.dispatcher,
             };
             let began = Instant::now();
+            self.planner.interruption().lower();
             for message in [first].into_iter().chain(inbox.try_iter()) {
                 match message {
                     Message::Changed(batch) => self.changed(batch),

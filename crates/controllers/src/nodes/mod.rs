@@ -113,14 +113,8 @@ impl Term {
         let (client, dry_run) = (leadership.guard(&client), planner.settings().dry_run);
         let (reporter, mut status) = Reporter::new(&config, planner.settings(), &client, &registry, health)?;
         let (decoder, changes) = (observe::decoder(planner.settings()), inbox.clone());
-        let interruption = planner.interruption();
-        let deliver = move |batch: observe::Batch| {
-            if batch.has_unschedulable_pod() {
-                interruption.raise();
-            }
-            changes.send(Message::Changed(batch)).ok();
-        };
-        let mut watches = observe::watch(&client, &config.namespace, &decoder, deliver);
+        let deliver = move |batch| drop(changes.send(Message::Changed(batch)));
+        let mut watches = observe::watch(&client, &config.namespace, &planner, deliver);
         let under_way = TaskTracker::new();
         let dispatcher = Dispatcher {
             runtime: Handle::current(),

@@ -1,13 +1,13 @@
 //! From the API server to the planner's model.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use core_types::{Kind, NamespacedName, Object, ObjectKey, Pool, Scheduling};
+use core_types::{Kind, NamespacedName, Object, ObjectKey, Pool};
 use k8s_objects::Decoder;
 use kube_edge::{ApiError, Change, Client, Encoding, Json, Key, Protobuf, Resource, Target, Watch};
-use planner::{Cluster, Effect, Settings};
+use planner::{Cluster, Effect, Planner, PodSettings, Settings};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinSet;
 
@@ -52,11 +52,27 @@ pub(super) struct Batch {
     _room: OwnedSemaphorePermit,
 }
 
-impl Batch {
-    pub(super) fn has_unschedulable_pod(&self) -> bool {
-        self.changes
-            .iter()
-            .any(|it| matches!(it, Change::Applied(_, Object::Pod(pod)) if pod.scheduling == Scheduling::Unschedulable))
+/// Tells a pod that has begun to wait from one that is merely rewritten while it does.
+struct Waiting {
+    settings: PodSettings,
+    pods: HashSet<Key>,
+}
+
+impl Waiting {
+    fn grows_by(&mut self, changes: &[Change<Object>]) -> bool {
+        let mut grew = false;
+        for change in changes {
+            match change {
+                Change::Applied(key, Object::Pod(pod)) if self.settings.is_pending(pod) => {
+                    grew |= self.pods.insert(key.clone());
+                }
+                Change::Applied(key, _) | Change::Unreadable(key, _) | Change::Removed(key) => {
+                    _ = self.pods.remove(key)
+                }
+                _ => {}
+            }
+        }
+        grew
     }
 }
 
@@ -64,12 +80,14 @@ impl Batch {
 pub(super) fn watch(
     client: &Client,
     namespace: &str,
-    decoder: &Decoder,
+    planner: &Planner,
     deliver: impl Fn(Batch) + Clone + Send + 'static,
 ) -> JoinSet<()> {
     let backlog = Arc::new(Semaphore::new(BACKLOG as usize));
     let follow = |kind| {
-        let (decoder, backlog, deliver) = (decoder.clone(), backlog.clone(), deliver.clone());
+        let (decoder, backlog, deliver) = (decoder(planner.settings()), backlog.clone(), deliver.clone());
+        let mut waiting = Waiting { settings: planner.settings().pods.clone(), pods: HashSet::new() };
+        let interruption = planner.interruption();
         let mut pool = Pool::default();
         let decode =
             move |key: &Key, bytes: &[u8]| decode(&decoder, kind, bytes).map(|object| shared(object, key, &mut pool));
@@ -79,7 +97,11 @@ pub(super) fn watch(
                 let changes = watch.next().await;
                 let size = changes.len().min(BACKLOG as usize) as u32;
                 let Ok(room) = backlog.clone().acquire_many_owned(size).await else { return };
+                let is_urgent = waiting.grows_by(&changes);
                 deliver(Batch { kind, changes, _room: room });
+                if is_urgent {
+                    interruption.raise();
+                }
             }
         }
     };
@@ -175,4 +197,21 @@ fn shared(mut object: Object, key: &Key, pool: &mut Pool) -> Object {
         pod.name = key.name.clone().into();
     }
     object
+}
+
+#[cfg(test)]
+mod tests {
+    use core_types::{Pod, PodShape};
+
+    use super::*;
+
+    #[test]
+    fn only_a_pod_that_has_begun_to_wait_is_urgent() {
+        let mut waiting = Waiting { settings: PodSettings::default(), pods: HashSet::new() };
+        let pod = Pod::pending("web", PodShape::default());
+        let key = Key { namespace: "".into(), name: "web".into() };
+        let states = [pod.clone(), pod.clone(), pod.clone().running_on("node"), pod];
+        let urgent = states.map(|pod| waiting.grows_by(&[Change::Applied(key.clone(), pod.into())]));
+        assert_eq!(urgent, [true, false, false, true]);
+    }
 }

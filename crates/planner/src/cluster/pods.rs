@@ -28,6 +28,18 @@ fn is_named(pod: &Pod, namespace: &Name, name: &Name) -> bool {
     pod.name == *name && pod.namespace() == namespace
 }
 
+impl PodSettings {
+    /// Whether a pod waits for a node that the scheduler has not found, or is not waited for to find.
+    pub fn is_pending(&self, pod: &Pod) -> bool {
+        let bypassed = || self.bypassed_schedulers.iter().any(|name| name == pod.shape.scheduler_name());
+        pod.node.is_none()
+            && pod.deleted.is_none()
+            && pod.nominated_node.is_none()
+            && (pod.scheduling == Scheduling::Unschedulable
+                || (pod.scheduling == Scheduling::Unprocessed && bypassed()))
+    }
+}
+
 impl Pods {
     pub(super) fn new(settings: PodSettings) -> Self {
         Self {
@@ -76,14 +88,8 @@ impl Pods {
         self.is_visible(pod) && !self.is_expendable(&pod.shape)
     }
 
-    /// Whether a pod waits for a node that the scheduler has not found, or is not waited for to find.
     pub(crate) fn is_pending(&self, pod: &Pod) -> bool {
-        let bypassed = || self.settings.bypassed_schedulers.iter().any(|name| name == pod.shape.scheduler_name());
-        pod.node.is_none()
-            && pod.deleted.is_none()
-            && pod.nominated_node.is_none()
-            && (pod.scheduling == Scheduling::Unschedulable
-                || (pod.scheduling == Scheduling::Unprocessed && bypassed()))
+        self.settings.is_pending(pod)
     }
 
     fn settled_owner<'p>(&self, pod: &'p Pod) -> Option<&'p Name> {

@@ -117,6 +117,7 @@ impl<'s, 'a> Search<'s, 'a> {
         standings: &Standings,
         dead_ends: &mut DeadEnds,
     ) -> Result<(Vec<Move>, Standings), Interrupted> {
+        self.may_go_on()?;
         let mut ledger = self.ground.ledger();
         for removable in &self.survey.removable {
             self.floors.take(&removable.node);

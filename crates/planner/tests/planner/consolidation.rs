@@ -43,6 +43,7 @@ fn a_waiting_pod_puts_the_search_off_until_the_next_decision() {
     let mut world = oversized(|settings| settings.ignore_waits = true);
     world.planner.interruption().raise();
     assert_eq!(world.planner.decide(&mut world.cluster, &world.cloud, world.now).scale_down.replacement, None);
+    world.planner.interruption().lower();
     world.add_running("web", "large-0", shape(100));
     assert!(world.planner.decide(&mut world.cluster, &world.cloud, world.now).scale_down.replacement.is_some());
 }
