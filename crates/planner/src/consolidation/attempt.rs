@@ -21,6 +21,8 @@ pub(super) struct Attempt {
     pub(super) replacement: Replacement,
     /// The new nodes that have registered, by name.
     pub(super) arrivals: Vec<Planned>,
+    /// How many of those, at the front, were there already.
+    pub(super) reused: usize,
     /// Those that have not, by group.
     awaited: Vec<Planned>,
     /// The pods planned on nodes that were there before: each one's uid, and the node.
@@ -35,7 +37,16 @@ pub(super) struct Attempt {
 impl Attempt {
     pub(super) fn new(Move { replacement, new_nodes, reused, rooms, .. }: Move, now: &Now) -> Self {
         let (waiting, begun_at) = (replacement.nodes.clone(), now.time());
-        Self { replacement, arrivals: reused, awaited: new_nodes, rooms, begun_at, last_progress: None, waiting }
+        Self {
+            replacement,
+            reused: reused.len(),
+            arrivals: reused,
+            awaited: new_nodes,
+            rooms,
+            begun_at,
+            last_progress: None,
+            waiting,
+        }
     }
 
     /// How scale-down is to treat its nodes now; nothing once it is complete; or why it cannot be.

@@ -96,10 +96,10 @@ impl Consolidation {
     }
 
     pub(crate) fn give_up(&mut self, cause: String, timers: &mut Timers, outbox: &mut Outbox, now: &Now) {
-        let Some(Attempt { replacement, arrivals, .. }) = self.attempt.take() else { return };
+        let Some(Attempt { replacement, arrivals, reused, .. }) = self.attempt.take() else { return };
         // Scale-down takes the new nodes back as soon as it finds them unneeded.
         timers.unneeded_since.retain(|node, _| !replacement.nodes.contains(node));
-        timers.unneeded_since.extend(arrivals.into_iter().map(|(node, _)| (node, Timestamp::EPOCH)));
+        timers.unneeded_since.extend(arrivals.into_iter().skip(reused).map(|(node, _)| (node, Timestamp::EPOCH)));
         let recent = self.backoff.filter(|(at, _)| now.time().since(*at) < 2 * LONGEST_BACKOFF);
         let pause = recent.map_or(FIRST_BACKOFF, |(_, pause)| (2 * pause).min(LONGEST_BACKOFF));
         self.backoff = Some((now.time(), pause));

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use core_types::{Name, Owner, Pod, Timestamp, Unremovable, UnremovableReason as Reason, well_known};
 use hashbrown::{HashMap, HashSet};
+use price_expander::is_spot;
 use scale_down_processors::{CompositeScaleDownNodeProcessor, Drain, Utilization};
 use scheduling::Snapshot;
 
@@ -61,6 +62,7 @@ impl Survey<'_> {
                 && it.drain.pods_to_move.is_empty()
                 && it.drain.on_completion_pods.is_empty()
                 && !it.node.member.node.unschedulable
+                && (it.node.group.is_spot() || !is_spot(&it.node.member.node))
                 && self.destinations.contains(it.name())
         };
         let position = self.removable.iter().position(serves)?;

@@ -1,6 +1,6 @@
 use core_types::{
-    DisruptionBudget, Eviction, Labels, NamespacedName, Object, PodShape, Price, SafeToEvict, Selector, Taint,
-    TaintEffect,
+    DisruptionBudget, Eviction, Instance, Labels, NamespacedName, Object, PodShape, Price, SafeToEvict, Selector,
+    Taint, TaintEffect,
 };
 use planner::Settings;
 
@@ -80,6 +80,20 @@ fn after_a_crash_the_node_that_was_bought_is_used() {
     world.run_for(minutes(12));
     assert_eq!((world.increases(), world.deleted()), (vec![("small", 1)], vec!["large-0"]));
     assert!(!world.is_marked(&successor[0]));
+}
+
+#[test]
+fn an_empty_spot_node_does_not_stand_in_for_an_on_demand_one() {
+    let mut world = oversized(|settings| settings.ignore_waits = true);
+    world.group("small").target = 1;
+    world.group("small").instances.push(Instance::running("cheap"));
+    let mut node = world.group("small").template.as_ref().unwrap().node.renamed("cheap");
+    node.labels.set("karpenter.sh/capacity-type", "spot");
+    node.conditions.changed = world.now;
+    node.allocatable.cpu = 2000;
+    world.cluster.set(node);
+    world.scan();
+    assert_eq!(world.increases(), [("small", 1)]);
 }
 
 #[test]
