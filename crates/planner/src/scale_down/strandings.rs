@@ -58,8 +58,12 @@ impl Strandings {
         for owner in increase.pods.iter().filter_map(|pod| pods.get(pod)?.owner.as_ref()) {
             if let Some(moved) = self.moved.remove(&owner.uid).filter(|it| pods.settled_replicas(owner) <= it.replicas)
             {
-                let again = self.stranded.contains_key(&owner.uid);
-                self.stranded.insert(owner.uid.clone(), Workload { at: now.time(), again, ..moved });
+                // One drain may lead to several purchases, as when the first is refused.
+                let earlier = self.stranded.get(&owner.uid).map(|stranded| stranded.at);
+                if earlier.is_none_or(|at| now.time() >= at + AFTERMATH) {
+                    let again = earlier.is_some();
+                    self.stranded.insert(owner.uid.clone(), Workload { at: now.time(), again, ..moved });
+                }
             }
         }
     }
