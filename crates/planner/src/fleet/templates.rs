@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use core_types::{DaemonSet, Node, NodeConditions, NodeGroup, Pod, ProcessorError, Template, Timestamp, well_known};
+use core_types::{
+    DaemonSet, Node, NodeConditions, NodeGroup, Pod, ProcessorError, Resources, Template, Timestamp, well_known,
+};
 use serde::{Deserialize, Serialize};
 
 use super::{Member, NodeState, without_passing_taints};
@@ -27,6 +29,8 @@ pub(super) struct TemplateCache {
     described: Option<Node>,
     /// The date when it last did. Older nodes say nothing lasting about new ones.
     changed_at: Option<Timestamp>,
+    /// The group's extra resources, and since when it has declared them.
+    declared: Option<(Resources, Timestamp)>,
 }
 
 impl TemplateCache {
@@ -47,13 +51,17 @@ impl TemplateCache {
         }
         self.copied.take_if(|(_, at)| now.time() > *at + settings.template_cache_time);
 
+        self.declared.take_if(|(resources, _)| *resources != group.extra_resources);
+        let (_, declared_at) = *self.declared.get_or_insert_with(|| (group.extra_resources.clone(), now.time()));
+        let with_extras = |node| with_extra_resources(node, group, members, declared_at);
+
         let is_young = |node: &Node| now.date() < node.created + group.options.max_startup_time;
         let readable = members.iter().filter(|member| member.node.unreadable.is_none());
         let plainest = |member: &&&Member| (is_young(&member.node), lasting_taints(&member.node, settings));
         if let Some(Member { node, .. }) =
             readable.clone().filter(|member| is_typical(member, now)).min_by_key(plainest)
         {
-            let mut fresh = anonymous(node, group, settings);
+            let mut fresh = with_extras(anonymous(node, group, settings));
             let reference = self.copied.as_ref().map(|(template, _)| &template.node).or(described.as_ref());
             if let Some(reference) = reference.filter(|_| is_young(node)) {
                 fresh = without_passing_taints(&fresh, reference, settings);
@@ -75,7 +83,7 @@ impl TemplateCache {
             return Some(template);
         }
         let Member { node, .. } = readable.min_by_key(plainest)?;
-        Some(with_pods_of(node, anonymous(node, group, settings), cluster, true))
+        Some(with_pods_of(node, with_extras(anonymous(node, group, settings)), cluster, true))
     }
 }
 
@@ -100,11 +108,19 @@ fn anonymous(node: &Node, group: &NodeGroup, settings: &NodeSettings) -> Node {
         ..node.renamed(format!("template-node-for-{}", group.id))
     };
     fresh.taints.retain(|taint| !settings.is_transient_taint(&taint.key));
-    for (name, amount) in group.extra_resources.iter().filter(|(name, _)| node.allocatable.get(name) == 0) {
-        fresh.capacity.set(name, amount);
-        fresh.allocatable.set(name, amount);
-    }
     fresh
+}
+
+/// Adds the declared resources that `node` lacks, unless a node that has joined since they were declared lacks them too.
+fn with_extra_resources(mut node: Node, group: &NodeGroup, members: &[&Member], declared_at: Timestamp) -> Node {
+    let newer = members.iter().filter(|member| member.joined > declared_at && member.state.is_ready());
+    for (name, amount) in group.extra_resources.iter().filter(|(_, amount)| *amount > 0) {
+        if node.allocatable.get(name) == 0 && newer.clone().all(|member| member.node.allocatable.get(name) > 0) {
+            node.capacity.set(name, amount);
+            node.allocatable.set(name, amount);
+        }
+    }
+    node
 }
 
 fn describe(template: &Template, group: &NodeGroup, settings: &NodeSettings) -> Node {

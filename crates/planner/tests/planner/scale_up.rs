@@ -242,6 +242,11 @@ fn a_copied_template_gains_only_the_declared_resources_that_its_node_lacks() {
     let plan = world.scan();
     assert_eq!(world.increases(), [("a", 1)]);
     assert_eq!(plan.scale_up.unhelped.len(), 1);
+
+    // The new node turns out to lack the device as well.
+    world.boot("a", |_| {});
+    world.run_for(minutes(5));
+    assert_eq!(world.increases(), [("a", 1)]);
 }
 
 #[test]
