@@ -103,6 +103,7 @@ impl<'a> Layout<'a> {
         let fits_elsewhere = || {
             self.hosts
                 .iter()
+                .filter(|it| !it.node.is_marked_for_deletion())
                 .any(|it| self.refusal(pod, it).is_none() && self.neighbour_refusal(pod, it.node).is_none())
         };
         let refusal = self
