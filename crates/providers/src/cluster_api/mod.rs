@@ -110,7 +110,6 @@ impl CloudReader for ClusterApi {
 #[async_trait]
 impl CloudProvider for ClusterApi {
     async fn increase(&self, group: &str, count: u32) -> Result<(), CloudError> {
-        self.await_departures(group).await;
         self.resize(group, resizing::Request::Increase(count)).await
     }
 

@@ -56,7 +56,7 @@ struct Live {
 impl ClusterApi {
     /// Waits a little for Cluster API to act on our deletions. If the replicas rose first, it would keep a machine that
     /// has been drained, and make no new one.
-    pub(super) async fn await_departures(&self, id: &str) {
+    async fn await_departures(&self, id: &str) {
         let is_condemned = |member: &Member| lock(&self.unseen).condemned.get(&member.uid).is_some_and(|it| it == id);
         for _ in 0..MAX_STEPS {
             let Ok(inventory) = self.watches.inventory().await else { return };
@@ -69,6 +69,9 @@ impl ClusterApi {
 
     pub(super) async fn resize(&self, id: &str, request: Request<'_>) -> Result<(), CloudError> {
         let (known, _turn) = self.roster.take_turn(id).await?;
+        if let Request::Increase(_) = request {
+            self.await_departures(id).await;
+        }
         let mut marked = Vec::new();
         let outcome = self.converge(known, request, &mut marked).await;
         // After any other failure the replicas may have fallen, and the marks must stay to say who goes.
