@@ -97,3 +97,12 @@ pub trait CloudProvider: CloudReader {
     /// Called once, at exit.
     async fn shut_down(&self) {}
 }
+
+/// The part of a provider id that a machine and its node agree on, though their prefixes may differ.
+pub fn comparable_id(provider_id: &str) -> &str {
+    // The last part of these is only an index within the scale set.
+    if provider_id.starts_with("azure://") && provider_id.contains("virtualMachineScaleSets") {
+        return provider_id;
+    }
+    provider_id.rsplit('/').next().filter(|last| !last.is_empty()).unwrap_or(provider_id)
+}

@@ -42,7 +42,7 @@ pub mod well_known;
 mod workload;
 
 pub use boolean::parse_bool;
-pub use cloud::{Cloud, CloudError, CloudProvider, CloudReader, Machine, Refresh};
+pub use cloud::{Cloud, CloudError, CloudProvider, CloudReader, Machine, Refresh, comparable_id};
 pub use constraints::{
     HostPort, NodeSelector, NodeSelectorTerm, PodAffinityTerm, Preferences, Protocol, SpreadConstraint, Weighted,
 };

@@ -1,12 +1,13 @@
 //! Carries out actions, each once. What to do, and whether to try again, is for the planner to say.
 
+use std::collections::HashSet;
 use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use core_types::{CloudProvider, Name, NamespacedName, Pod};
+use core_types::{CloudProvider, Name, NamespacedName, Pod, comparable_id};
 use k8s_objects::Decoder;
 use kube_edge::{ApiError, Client, Failure, Leadership, Protobuf, Resource};
 use planner::{Action, ActionError, Reply};
@@ -100,10 +101,10 @@ impl Executor {
 
     async fn find_nodes(&self, machines: &[Name]) -> Result<Vec<Name>, ApiError> {
         let _turn = self.removals.turns.acquire().await;
-        let mut found = Vec::new();
+        let (machines, mut found) = (HashSet::<_>::from_iter(machines.iter().map(|id| comparable_id(id))), Vec::new());
         let keep = |node: &[u8]| {
             let node = self.decoder.node_from_protobuf(node);
-            node.map(|node| found.extend(machines.contains(&node.provider_id).then_some(node.name)))
+            node.map(|node| found.extend(machines.contains(comparable_id(&node.provider_id)).then_some(node.name)))
         };
         self.removals.client.list_each(&Resource::NODES.all(), &Protobuf, keep).await?;
         Ok(found)

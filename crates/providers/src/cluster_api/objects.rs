@@ -287,15 +287,6 @@ impl Member {
     }
 }
 
-/// The part of a provider id that a Machine and its Node agree on, though their prefixes may differ.
-pub(super) fn comparable(provider_id: &str) -> &str {
-    // The last part of these is only an index within the scale set.
-    if provider_id.starts_with("azure://") && provider_id.contains("virtualMachineScaleSets") {
-        return provider_id;
-    }
-    provider_id.rsplit('/').next().filter(|last| !last.is_empty()).unwrap_or(provider_id)
-}
-
 /// A group's object and all that it owns.
 pub(super) struct Family<'a> {
     pub(super) head: &'a Scalable,

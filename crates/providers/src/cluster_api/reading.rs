@@ -1,11 +1,13 @@
 //! From Cluster API's objects to node groups.
 
-use core_types::{Cloud, Instance, InstanceError, InstanceState, Name, NamespacedName, Node, NodeGroup, Refresh};
+use core_types::{
+    Cloud, Instance, InstanceError, InstanceState, Name, NamespacedName, Node, NodeGroup, Refresh, comparable_id,
+};
 use hashbrown::{HashMap, HashSet};
 
 use super::Settings;
 use super::infrastructure::Infrastructure;
-use super::objects::{Family, Kind, Member, Scalable, comparable};
+use super::objects::{Family, Kind, Member, Scalable};
 use super::store::Inventory;
 use super::template::{CAPACITY_PREFIX, template};
 use crate::declared;
@@ -60,7 +62,7 @@ impl<'a> NodeIndex<'a> {
                 index.by_id.insert(&node.provider_id, node);
                 index
                     .by_comparable_id
-                    .entry(comparable(&node.provider_id))
+                    .entry(comparable_id(&node.provider_id))
                     .and_modify(|it| *it = None)
                     .or_insert(Some(node));
             }
@@ -73,7 +75,7 @@ impl<'a> NodeIndex<'a> {
     }
 
     fn with_id(&self, id: &str) -> Option<&'a Node> {
-        self.by_id.get(id).copied().or_else(|| *self.by_comparable_id.get(comparable(id))?)
+        self.by_id.get(id).copied().or_else(|| *self.by_comparable_id.get(comparable_id(id))?)
     }
 
     fn of(&self, member: &Member) -> Option<&'a Node> {
@@ -126,8 +128,8 @@ impl<'a> Reading<'a> {
             sample = sample.or(node);
         }
         if head.kind == Kind::MachinePool {
-            let known: HashSet<_> = members.iter().map(|member| comparable(&member.provider_id)).collect();
-            for id in head.spec.provider_ids.iter().filter(|id| !known.contains(comparable(id))) {
+            let known: HashSet<_> = members.iter().map(|member| comparable_id(&member.provider_id)).collect();
+            for id in head.spec.provider_ids.iter().filter(|id| !known.contains(comparable_id(id))) {
                 let node = self.nodes.with_id(id);
                 let state = if family.replicas == 0 { InstanceState::Deleting } else { InstanceState::Running };
                 instances.push(Instance { id: node.map_or(id, |node| &node.provider_id).clone(), state, error: None });
@@ -166,7 +168,11 @@ impl<'a> Reading<'a> {
 fn instance(member: &Member, node: Option<&Node>, leaving: bool) -> Instance {
     let has_joined = node.is_some() || member.node.is_some();
     let mut ids = node.map(|node| &node.provider_id).into_iter().chain([&member.provider_id]);
-    let id = ids.find(|id| has_joined && !id.is_empty()).cloned().unwrap_or_else(|| member.stand_in_id());
+    // Under its provider id, a node that has joined unnoticed can be found before the Machine is deleted.
+    let id = ids
+        .find(|id| (has_joined || member.failure.is_none()) && !id.is_empty())
+        .cloned()
+        .unwrap_or_else(|| member.stand_in_id());
     if leaving {
         return Instance { id, state: InstanceState::Deleting, error: None };
     }

@@ -7,14 +7,14 @@
 
 use std::time::{Duration, SystemTime};
 
-use core_types::{CloudError, InstanceState, Machine, Name, NamespacedName, NodeGroup, Timestamp};
+use core_types::{CloudError, InstanceState, Machine, Name, NamespacedName, NodeGroup, Timestamp, comparable_id};
 use k8s_objects::ObjectMeta;
 use kube_edge::{ApiError, Json, Target};
 use serde::de::IgnoredAny;
 use serde_json::json;
 
 use super::ClusterApi;
-use super::objects::{Family, Kind, Mark, Member, OPAQUE_POOL, OWN_MARK, Scalable, comparable};
+use super::objects::{Family, Kind, Mark, Member, OPAQUE_POOL, OWN_MARK, Scalable};
 use crate::error::from_api;
 use crate::roster::{self, count, lock};
 
@@ -248,22 +248,19 @@ fn next_step<'a>(
 /// A machine without a node is found only while Cluster API agrees that it has none.
 fn find_member<'a>(members: &'a [Member], machine: &Machine, api_group: &str) -> Option<&'a Member> {
     let Machine::Registered(node) = machine else {
-        return members.iter().find(|member| {
-            let is_named = member.stand_in_id() == *machine.id();
-            (member.node.is_none() && is_named)
-                || (member.lost_node && (is_named || member.provider_id == *machine.id()))
-        });
+        let is_named = |member: &Member| [&member.stand_in_id(), &member.provider_id].contains(&machine.id());
+        return members.iter().find(|member| (member.node.is_none() || member.lost_node) && is_named(member));
     };
     let annotation = |name| node.annotations.get(&format!("{api_group}/{name}")).cloned().unwrap_or_default();
     let annotated = NamespacedName::new(annotation("cluster-namespace"), annotation("machine"));
     let id = &node.provider_id;
     // A node's name may pass to another machine.
-    let could_be = |other: &Name| id.is_empty() || other.is_empty() || comparable(other) == comparable(id);
+    let could_be = |other: &Name| id.is_empty() || other.is_empty() || comparable_id(other) == comparable_id(id);
     let tests: [&dyn Fn(&&Member) -> bool; 4] = [
         &|member| !id.is_empty() && member.provider_id == *id,
         &|member| member.name == annotated,
         &|member| member.node.as_ref() == Some(&node.name) && could_be(&member.provider_id),
-        &|member| member.node.is_none() && !id.is_empty() && comparable(&member.provider_id) == comparable(id),
+        &|member| member.node.is_none() && !id.is_empty() && comparable_id(&member.provider_id) == comparable_id(id),
     ];
     tests.into_iter().find_map(|test| members.iter().find(test))
 }
@@ -296,7 +293,7 @@ fn withdraw<'a>(family: &Family<'a>, group: &NodeGroup, demand: u32) -> Result<S
 /// When every machine goes, it does not matter that the cloud chooses.
 fn empty_pool(family: &Family<'_>, group: &NodeGroup, machines: &[Machine], force: bool) -> Result<u32, CloudError> {
     let pool = &family.head.spec.provider_ids;
-    let same = |id: &Name, machine: &Machine| comparable(id) == comparable(machine.id());
+    let same = |id: &Name, machine: &Machine| comparable_id(id) == comparable_id(machine.id());
     if let Some(machine) = machines.iter().find(|machine| !pool.iter().any(|id| same(id, machine))) {
         return Err(roster::foreign(machine, &group.id));
     }
