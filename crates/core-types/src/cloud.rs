@@ -27,7 +27,7 @@ pub struct Cloud {
 /// What a provider is told when it is read.
 #[derive(Clone, Copy, Debug)]
 pub struct Refresh<'a> {
-    /// The time, which becomes [`Cloud::read_at`].
+    /// The time, by a clock that never jumps. It becomes [`Cloud::read_at`].
     pub now: Timestamp,
     /// The cluster's nodes.
     pub nodes: &'a [Arc<Node>],

@@ -14,7 +14,7 @@ use tokio_util::task::TaskTracker;
 
 use super::decider::Message;
 use super::executor::Executor;
-use super::{now, steady_now};
+use super::steady_now;
 
 const REFRESH_DEADLINE: Duration = Duration::from_mins(2);
 
@@ -37,11 +37,11 @@ impl Dispatcher {
         let (reader, inbox, defaults) = (self.reader.clone(), self.inbox.clone(), defaults.clone());
         let nodes: Vec<_> = cluster.nodes().cloned().collect();
         self.runtime.spawn(async move {
-            let (began, read_at) = (Instant::now(), steady_now());
+            let (began, now) = (Instant::now(), steady_now());
             let reading =
-                timeout(REFRESH_DEADLINE, reader.refresh(Refresh { now: now(), nodes: &nodes, defaults: &defaults }));
+                timeout(REFRESH_DEADLINE, reader.refresh(Refresh { now, nodes: &nodes, defaults: &defaults }));
             let late = |_| Err(CloudError::Failed(format!("no answer within {}s", REFRESH_DEADLINE.as_secs())));
-            let reading = reading.await.unwrap_or_else(late).map(|cloud| Cloud { read_at, ..cloud });
+            let reading = reading.await.unwrap_or_else(late).map(|cloud| Cloud { read_at: now, ..cloud });
             inbox.send(Message::Refreshed { reading, took: began.elapsed() }).ok();
         });
     }
