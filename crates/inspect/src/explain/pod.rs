@@ -23,7 +23,7 @@ pub struct PodExplanation<'a> {
     /// The scheduler's verdict on the nodes that exist, apart from its own.
     nodes: String,
     groups: BTreeMap<Name, Offer>,
-    choice: Option<Choice<'a>>,
+    choices: Vec<Choice<'a>>,
     keeps_node: Option<Hold>,
     #[serde(flatten)]
     gaps: &'a Gaps,
@@ -54,14 +54,14 @@ impl Outlook {
         };
         let up = &self.plan.scale_up;
         let increase = up.increases.iter().find(|increase| increase.pods.contains(&key));
-        let choice =
-            increase.and_then(|it| up.choices.iter().find(|choice| choice.chosen.nodes.contains_key(&it.group)));
+        let choices =
+            up.choices.iter().filter(|it| increase.is_some_and(|own| it.chosen.nodes.contains_key(&own.group)));
         Ok(PodExplanation {
             outcome: self.outcome(&pod, increase),
             requests: pod.shape.requests.quantities().map(|(name, amount)| (name.into(), amount.to_string())).collect(),
             nodes,
             groups: verdicts.into_iter().map(offer).collect(),
-            choice: choice.map(Choice::from),
+            choices: choices.map(Choice::from).collect(),
             keeps_node,
             pod: key,
             gaps: &self.gaps,
@@ -138,7 +138,7 @@ impl Display for PodExplanation<'_> {
             [group.to_string(), verdict]
         });
         section(f, "A new node of each group", rows)?;
-        section(f, "Choice", self.choice.iter().map(|choice| [choice.whole.to_string()]))?;
+        section(f, "Choices", self.choices.iter().map(|choice| [choice.whole.to_string()]))?;
         self.gaps.fmt(f)
     }
 }

@@ -62,8 +62,9 @@ impl Report<'_> {
             [increase.group.to_string(), format!("+{}", increase.count()), purpose]
         });
         section(f, "Add", rows)?;
-        let contested = self.plan.scale_up.choices.iter().filter(|choice| choice.runner_up.is_some());
-        section(f, "Choices", contested.map(|choice| [choice.to_string()]))
+        let telling =
+            self.plan.scale_up.choices.iter().filter(|it| it.runner_up.is_some() || it.chosen.price.is_some());
+        section(f, "Choices", telling.map(|choice| [choice.to_string()]))
     }
 
     fn removals(&self, f: &mut Formatter<'_>) -> fmt::Result {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use core_types::{Machine, Name, Timestamp, UnremovableReason};
-use planner::{Abandonment, Gpu, Notice, Obstacle, Plan, RemovalCause};
+use planner::{Abandonment, Basket, Choice, Gpu, Notice, Obstacle, Plan, RemovalCause};
 use prometheus::{CounterVec, HistogramVec, IntGaugeVec, Registry, exponential_buckets};
 
 use super::METRIC_PREFIX;
@@ -23,6 +23,7 @@ pub(super) struct Counters {
     skipped: CounterVec,
     abandoned: CounterVec,
     savings: CounterVec,
+    prices: CounterVec,
     withheld: CounterVec,
     gpus: HashMap<Name, Gpu>,
 }
@@ -59,6 +60,7 @@ impl Counters {
             )?,
             abandoned: counter("abandoned_removals_total", "Removals given up.", &["reason"])?,
             savings: counter("hourly_savings_total", "Sums of what choices save an hour.", &["source"])?,
+            prices: counter("hourly_prices_total", "Sums of the hourly prices of choices.", &["source", "option"])?,
             withheld: counter(
                 "dry_run_nodes_total",
                 "Nodes that a dry run would have added or removed.",
@@ -132,8 +134,19 @@ impl Counters {
         }
     }
 
-    pub(super) fn saved(&self, source: &str, hourly: f64) {
-        self.savings.with_label_values(&[source]).inc_by(hourly.max(0.0));
+    pub(super) fn chose(&self, choice: &Choice) {
+        self.priced("choice", &choice.chosen, choice.runner_up.as_ref(), choice.saving());
+    }
+
+    fn priced(&self, source: &str, chosen: &Basket, runner_up: Option<&Basket>, saving: Option<f64>) {
+        for (option, basket) in [("chosen", Some(chosen)), ("runner_up", runner_up)] {
+            if let Some(price) = basket.and_then(|basket| basket.price) {
+                self.prices.with_label_values(&[source, option]).inc_by(price.hourly());
+            }
+        }
+        if let Some(saving) = saving {
+            self.savings.with_label_values(&[source]).inc_by(saving.max(0.0));
+        }
     }
 
     pub(super) fn notice(&self, notice: &Notice) {
@@ -162,7 +175,9 @@ impl Counters {
                 self.scaled_down.with_label_values(&with_gpu(&cause.to_string(), removal.gpu.as_ref())).inc();
             }
             Notice::Abandoned { cause, .. } => self.abandoned.with_label_values(&[label(cause)]).inc(),
-            Notice::Replaced(replacement) => self.saved("consolidation", replacement.saving()),
+            Notice::Replaced(done) => {
+                self.priced("consolidation", &done.with, done.runner_up.as_ref(), Some(done.saving()))
+            }
             _ => {}
         }
     }

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use core_types::CloudError;
 use kube_edge::{ApiError, Client, Duplicates, Recorder};
-use planner::{Choice, Cluster, Outcome, Plan, Progress, Settings};
+use planner::{Cluster, Outcome, Plan, Progress, Settings};
 use prometheus::Registry;
 
 use self::counters::Counters;
@@ -100,8 +100,7 @@ impl Reporter {
             self.counters.withheld("up", news.added);
             self.counters.withheld("down", news.removed);
         } else {
-            let savings = plan.scale_up.choices.iter().filter_map(Choice::saving);
-            savings.for_each(|saving| self.counters.saved("choice", saving));
+            plan.scale_up.choices.iter().for_each(|choice| self.counters.chose(choice));
         }
         self.counters.decided(plan);
         self.gauges.decided(plan, cluster);
