@@ -153,6 +153,9 @@ impl TryFrom<SchedulerConfiguration> for Profile {
             profile.ignored_resource_groups = args.ignored_resource_groups;
             profile.scoring = args.scoring_strategy.map(Scoring::checked).transpose()?.unwrap_or_default();
         }
+        if !profile.scores(Filter::NodeResourcesFit) {
+            profile.scoring.resources.clear();
+        }
         Ok(profile)
     }
 }
@@ -174,6 +177,11 @@ impl Profile {
                 let filter = Filter::from_name(&plugin.name).filter(|_| plugin.weight == 0);
                 self.disabled.remove(&filter.ok_or_else(|| unsupported(point, plugin))?);
             }
+        }
+        let names = |point| points.get(point).into_iter().flat_map(|set| &set.disabled).map(|plugin| &plugin.name);
+        self.unscored.extend(names("multiPoint").chain(names("score")).filter_map(|name| Filter::from_name(name)));
+        for plugin in points.get("multiPoint").into_iter().flat_map(|set| &set.enabled) {
+            self.unscored.retain(|filter| Filter::from_name(&plugin.name) != Some(*filter));
         }
         // A filter that is off is usually switched off at its other points too.
         let is_off = |plugin: &&Plugin| Filter::from_name(&plugin.name).is_some_and(|filter| !self.runs(filter));

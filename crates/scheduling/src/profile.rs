@@ -40,7 +40,7 @@ impl Filter {
     ];
 
     /// The filter of the plug-in that a scheduler configuration calls `name`.
-    pub fn from_name(name: &str) -> Option<Self> {
+    pub(crate) fn from_name(name: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|filter| format!("{filter:?}") == name)
     }
 }
@@ -79,6 +79,8 @@ impl Default for ResourceScoring {
 pub struct Profile {
     /// The filters that do not run.
     pub disabled: BTreeSet<Filter>,
+    /// The plug-ins that give no score.
+    pub unscored: BTreeSet<Filter>,
     /// Extended resources that `NodeResourcesFit` does not check.
     pub ignored_resources: Vec<Name>,
     /// The same by prefix: `example.com` stands for `example.com/fpga`.
@@ -91,6 +93,11 @@ impl Profile {
     /// Whether `filter` runs.
     pub fn runs(&self, filter: Filter) -> bool {
         !self.disabled.contains(&filter)
+    }
+
+    /// Whether the plug-in of `filter` scores nodes, if it is one that can.
+    pub fn scores(&self, filter: Filter) -> bool {
+        !self.unscored.contains(&filter)
     }
 
     /// Whether a request for `resource` may exceed what a node has. Only extended resources can be ignored.

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use scheduling::ResourceScoring;
+use scheduling::Profile;
 
 use super::Market;
 use super::basket::Basket;
@@ -32,12 +32,7 @@ fn budget(problem: &Problem) -> u64 {
     (problem.pod_count() * 20_000).clamp(9_000_000, 90_000_000)
 }
 
-pub(super) fn against_scheduler(
-    problem: &Problem,
-    tight: Layout,
-    market: &Market,
-    scoring: &ResourceScoring,
-) -> Layout {
+pub(super) fn against_scheduler(problem: &Problem, tight: Layout, market: &Market, profile: &Profile) -> Layout {
     let steps_per_play = problem.pod_count() * (3 * tight.nodes.len() as u64 + 20);
     let scenarios = (budget(problem) / (FEWEST_MIXES * steps_per_play).max(1)).min(MOST_SCENARIOS) as usize;
     // Like pods cannot strand each other; and with pods to spare, the scheduler fills every node anyway.
@@ -46,7 +41,7 @@ pub(super) fn against_scheduler(
     }
     let mut hedge = Hedge {
         problem,
-        rehearsals: Rehearsals::new(problem, market, scoring, scenarios),
+        rehearsals: Rehearsals::new(problem, market, profile, scenarios),
         builder: Builder::new(problem),
         demand: problem.demand(),
         seen: HashSet::new(),

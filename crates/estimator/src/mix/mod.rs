@@ -137,7 +137,7 @@ pub fn cheapest_mix(snapshot: &mut Snapshot, request: &MixRequest) -> Mix {
 
     let mut layout = search::tightest(&problem);
     if !request.steered {
-        layout = hedge::against_scheduler(&problem, layout, &market, &snapshot.profile().scoring);
+        layout = hedge::against_scheduler(&problem, layout, &market, snapshot.profile());
     }
     let (mut packed, as_planned) = verify::place(snapshot, &market, &problem, &layout);
 

@@ -9,8 +9,8 @@ use std::ops::Range;
 
 use core_types::well_known::HOSTNAME_LABEL;
 use core_types::{Pod, Resources, SpreadConstraint};
-use scheduling::ResourceScoring;
 use scheduling::scoring::{Load, crowding, soft_spread, spread_score};
+use scheduling::{Filter, Profile, ResourceScoring};
 
 use super::Market;
 use super::layout::{Contents, Layout, Pattern};
@@ -58,22 +58,18 @@ pub(super) struct Rehearsals<'a> {
 }
 
 impl<'a> Rehearsals<'a> {
-    pub(super) fn new(
-        problem: &'a Problem,
-        market: &'a Market,
-        scoring: &'a ResourceScoring,
-        scenarios: usize,
-    ) -> Self {
+    pub(super) fn new(problem: &'a Problem, market: &'a Market, profile: &'a Profile, scenarios: usize) -> Self {
         let pods = problem.items.iter().map(|item| &**market.request.pods[item.group].sample());
         let fresh = problem.bins.iter().map(|bin| {
             let (template, mut load) = (market.kinds[bin.offers[0]].template, Load::default());
             template.pods.iter().for_each(|pod| load.add(&pod.shape, 1));
             (&template.node.allocatable, load)
         });
-        let pods: Vec<_> = pods.map(|pod| (pod, soft_spread(pod))).collect();
+        let spreads = profile.scores(Filter::PodTopologySpread);
+        let pods: Vec<_> = pods.map(|pod| (pod, if spreads { soft_spread(pod) } else { Cow::default() })).collect();
         Self {
             problem,
-            scoring,
+            scoring: &profile.scoring,
             scenarios: (0..scenarios).map(|number| Scenario::new(problem, |item| pods[item].0, number)).collect(),
             pods,
             fresh: fresh.collect(),

@@ -9,10 +9,10 @@ use core_types::{Name, Node, Pod};
 
 pub use self::resources::Load;
 pub use self::spread::{crowding, soft_spread, spread_score};
-use crate::Snapshot;
 use crate::census::{Eligibility, Query};
 use crate::filters::has_room;
 use crate::node_info::NodeId;
+use crate::{Filter, Snapshot};
 
 const MAX_SCORE: i64 = 100;
 const TAINT_WEIGHT: i64 = 3;
@@ -80,21 +80,25 @@ fn scores(snapshot: &mut Snapshot, pod: &Pod, feasible: &[NodeId]) -> Vec<i64> {
     let mut totals: Vec<_> =
         infos().map(|info| snapshot.profile.scoring.score(shape, &info.node().allocatable, &info.load)).collect();
 
-    let mut add_share_of_most = |weight: i64, measure: &dyn Fn(&Node) -> i64| {
+    let mut add_share_of_most = |plugin, weight: i64, measure: &dyn Fn(&Node) -> i64| {
         let measures: Vec<_> = infos().map(|info| measure(info.node())).collect();
-        if let Some(most) = measures.iter().max().filter(|most| **most > 0) {
+        if let Some(most) = measures.iter().max().filter(|most| **most > 0 && snapshot.profile.scores(plugin)) {
             totals.iter_mut().zip(&measures).for_each(|(total, value)| *total += weight * (MAX_SCORE * value / most));
         }
     };
-    add_share_of_most(-TAINT_WEIGHT, &|node| {
+    add_share_of_most(Filter::TaintToleration, -TAINT_WEIGHT, &|node| {
         node.taints.iter().filter(|taint| !taint.repels() && !shape.tolerates(taint)).count() as i64
     });
-    add_share_of_most(NODE_AFFINITY_WEIGHT, &|node| {
+    add_share_of_most(Filter::NodeAffinity, NODE_AFFINITY_WEIGHT, &|node| {
         shape.preferences.nodes.iter().filter(|wish| wish.term.matches(node)).map(|wish| i64::from(wish.weight)).sum()
     });
 
-    spread::add_scores(snapshot, pod, feasible, &mut totals);
-    add_pod_affinity(snapshot, pod, feasible, &mut totals);
+    if snapshot.profile.scores(Filter::PodTopologySpread) {
+        spread::add_scores(snapshot, pod, feasible, &mut totals);
+    }
+    if snapshot.profile.scores(Filter::InterPodAffinity) {
+        add_pod_affinity(snapshot, pod, feasible, &mut totals);
+    }
     totals
 }
 

@@ -33,6 +33,15 @@ fn the_filter_point_overrides_multi_point() {
 }
 
 #[test]
+fn a_plug_in_that_is_off_altogether_gives_no_score() {
+    let plugins = "{multiPoint: {disabled: [{name: PodTopologySpread}, {name: NodeResourcesFit}]},
+        filter: {disabled: [{name: InterPodAffinity}, {name: NodeAffinity}]}, score: {disabled: [{name: NodeAffinity}]}}";
+    let profile = read(&format!("profiles: [{{plugins: {plugins}}}]")).unwrap();
+    assert_eq!(profile.unscored, [Filter::PodTopologySpread, Filter::NodeResourcesFit, Filter::NodeAffinity].into());
+    assert!(profile.scoring.resources.is_empty());
+}
+
+#[test]
 fn honours_the_arguments_of_node_resources_fit() {
     let arguments = "{kind: NodeResourcesFitArgs, ignoredResourceGroups: [example.com], scoringStrategy: {
         type: RequestedToCapacityRatio, resources: [{name: cpu, weight: 3}, {name: memory}],
