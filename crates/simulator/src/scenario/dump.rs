@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use core_types::well_known::{CANDIDATE_TAINT, DELETION_TAINT};
 use core_types::{DaemonSet, Name, NamespacedName, Node, Object, Pod, Template, Timestamp};
 use inspect::{InputError, read_dump};
 use k8s_objects::Decoder;
@@ -106,9 +105,8 @@ pub(super) fn template(members: &[Node], scenario: &Scenario) -> Option<Arc<Temp
         allocatable: model.allocatable.clone(),
         ..Node::new(&model.name, model.capacity.clone())
     };
-    let is_passing =
-        |key: &str| key.starts_with("node.kubernetes.io/") || [CANDIDATE_TAINT, DELETION_TAINT].contains(&key);
-    node.taints = model.taints.iter().filter(|taint| !is_passing(&taint.key)).cloned().collect();
+    let settings = planner::NodeSettings::default();
+    node.taints = model.taints.iter().filter(|taint| !settings.is_transient_taint(&taint.key)).cloned().collect();
     let pods = scenario
         .pods
         .iter()

@@ -141,6 +141,10 @@ impl Observer for Scorer {
         self.run.summary.plans += 1;
         let at = world.now.since(self.start).as_secs();
         self.run.findings.extend(findings.iter().map(|finding| format!("at {}: {finding}", crate::report::clock(at))));
+        // The narrator tells each trouble once, and what is told during the warm-up is dropped.
+        if world.now < self.start {
+            return;
+        }
         for line in self.narrator.plan(plan) {
             self.write(line, world.now);
         }
