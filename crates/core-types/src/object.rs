@@ -46,6 +46,10 @@ pub enum Kind {
 }
 
 impl Kind {
+    /// The kinds that own pods.
+    pub const CONTROLLERS: [Self; 5] =
+        [Self::DaemonSet, Self::ReplicaSet, Self::ReplicationController, Self::StatefulSet, Self::Job];
+
     /// Every kind.
     pub const ALL: [Self; 16] = [
         Self::Pod,

@@ -4,8 +4,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    ClaimRef, HostPort, InlineVolume, Labelled, Labels, Name, NamespacedName, Node, NodeSelector, PodAffinityTerm,
-    Preferences, Resources, SpreadConstraint, Taint, Timestamp, Toleration, well_known,
+    ClaimRef, HostPort, InlineVolume, Kind, Labelled, Labels, Name, NamespacedName, Node, NodeSelector,
+    PodAffinityTerm, Preferences, Resources, SpreadConstraint, Taint, Timestamp, Toleration, well_known,
 };
 
 /// What the `safe-to-evict` annotation says.
@@ -129,6 +129,13 @@ pub struct Owner {
     pub uid: Name,
 }
 
+impl Owner {
+    /// Its kind, if that is one of [`Kind::CONTROLLERS`].
+    pub fn known_kind(&self) -> Option<Kind> {
+        Kind::CONTROLLERS.into_iter().find(|kind| self.kind == kind.name())
+    }
+}
+
 /// Where a pod is in its life.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Phase {
@@ -211,6 +218,11 @@ impl Pod {
     #[inline]
     pub fn namespace(&self) -> &Name {
         &self.shape.namespace
+    }
+
+    /// All of its labels.
+    pub fn labels(&self) -> impl Iterator<Item = (&Name, &Name)> + Clone {
+        self.shape.labels.iter().chain(self.own_labels.iter())
     }
 
     /// Its namespace and name.

@@ -12,9 +12,6 @@ use planner::Cluster;
 use crate::text::{count, some};
 use crate::{Gaps, InputError, Manifest, read_manifests};
 
-const CONTROLLERS: [Kind; 5] =
-    [Kind::DaemonSet, Kind::ReplicaSet, Kind::ReplicationController, Kind::StatefulSet, Kind::Job];
-
 /// Reads files, folders or standard input into `cluster`, and [fills the gaps](fill_gaps) that they leave.
 ///
 /// Of ConfigMaps, only those in `namespace` count. `observe` sees every manifest, of whatever kind.
@@ -87,7 +84,7 @@ fn without_some_nodes(cluster: &Cluster) -> Option<String> {
 fn assume_controllers(cluster: &mut Cluster, lacking: &BTreeSet<Kind>) -> Option<String> {
     let unlisted_owner = |pod: &Pod| {
         let owner = pod.owner.as_ref()?;
-        let kind = CONTROLLERS.into_iter().find(|kind| owner.kind == kind.name() && lacking.contains(kind))?;
+        let kind = owner.known_kind().filter(|kind| lacking.contains(kind))?;
         Some(ObjectKey { kind, name: NamespacedName::new(pod.namespace(), &owner.name) })
     };
     let owners: BTreeSet<_> = cluster.pods().filter_map(|pod| unlisted_owner(pod)).collect();

@@ -24,3 +24,4 @@ pub use groups::{GroupSpec, InferredGroups, UNBOUNDED, infer_groups, read_groups
 pub use input::{InputError, Manifest, limits, read_json, read_manifests, read_yaml};
 pub use outlook::{Gaps, Outlook};
 pub use report::Report;
+pub use text::{count, printable};

@@ -10,7 +10,7 @@ const NAMES_SHOWN: usize = 3;
 const ROWS_SHOWN: usize = 50;
 
 /// Such as `1 pod` or `2 pods`.
-pub(crate) fn count(count: usize, noun: &str) -> String {
+pub fn count(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
@@ -43,7 +43,7 @@ pub(crate) fn section<const COLUMNS: usize>(
 }
 
 /// `text` without the characters that a terminal would obey.
-pub(crate) fn printable(text: &str) -> String {
+pub fn printable(text: &str) -> String {
     text.replace(char::is_control, " ")
 }
 

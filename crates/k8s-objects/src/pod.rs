@@ -175,7 +175,7 @@ pub fn pod_to_protobuf(pod: &core_types::Pod) -> Vec<u8> {
         uid: pod.uid.as_str().into(),
         creation_timestamp: pod.created,
         deletion_timestamp: pod.deleted,
-        labels: pod.shape.labels.iter().chain(pod.own_labels.iter()).collect(),
+        labels: pod.labels().collect(),
         annotations: pod.annotations.iter().collect(),
         owner_references: pod.owner.as_deref().map(OwnerReference::from).into_iter().collect(),
         ..Metadata::default()

@@ -130,7 +130,7 @@ impl LabelIndex {
     }
 
     fn buckets_for(&self, pod: &Pod) -> impl Iterator<Item = &Bucket> {
-        let labels = pod.shape.labels.iter().chain(pod.own_labels.iter());
+        let labels = pod.labels();
         labels
             .filter_map(|(key, value)| Some((self.by_label.get(key)?, value)))
             .flat_map(|(buckets, value)| [buckets.get(ANY_VALUE), buckets.get(value).filter(|_| value != ANY_VALUE)])

@@ -35,7 +35,7 @@ impl<'a> Candidate<'a> {
     }
 
     /// Its group, unless it has none or that could not be read.
-    pub fn managed_group(&self) -> Result<&'a NodeGroup, Unremovable> {
+    pub(crate) fn managed_group(&self) -> Result<&'a NodeGroup, Unremovable> {
         let group = self.group.ok_or_else(|| self.unremovable(UnremovableReason::NotAutoscaled))?;
         match &group.error {
             None => Ok(group),

@@ -34,7 +34,7 @@ fn ended(pod: &Pod, context: &DrainContext<'_>) -> Option<Drainability> {
 /// Blocks on a pod whose controller is of a known kind, but is missing or wants too few replicas.
 fn controller(pod: &Pod, context: &DrainContext<'_>) -> Option<Drainability> {
     let owner = pod.owner.as_deref().filter(|_| context.settings.skip_nodes_with_custom_controller_pods)?;
-    let key = ObjectKey { kind: known_kind(owner)?, name: NamespacedName::new(pod.namespace(), &owner.name) };
+    let key = ObjectKey { kind: owner.known_kind()?, name: NamespacedName::new(pod.namespace(), &owner.name) };
     let Some(replicas) = context.controllers.get(&key) else {
         return Some(Drainability::Block(BlockingReason::ControllerNotFound));
     };
@@ -64,7 +64,8 @@ fn safe_to_evict(pod: &Pod, _: &DrainContext<'_>) -> Option<Drainability> {
 
 /// Blocks on a pod that nothing is known to replace.
 fn replicated(pod: &Pod, context: &DrainContext<'_>) -> Option<Drainability> {
-    let trusted = |owner| !context.settings.skip_nodes_with_custom_controller_pods || known_kind(owner).is_some();
+    let trusted =
+        |owner: &Owner| !context.settings.skip_nodes_with_custom_controller_pods || owner.known_kind().is_some();
     (!pod.owner.as_deref().is_some_and(trusted)).then_some(Drainability::Block(BlockingReason::NotReplicated))
 }
 
@@ -87,10 +88,4 @@ fn not_safe_to_evict(pod: &Pod, _: &DrainContext<'_>) -> Option<Drainability> {
 fn local_storage(pod: &Pod, context: &DrainContext<'_>) -> Option<Drainability> {
     let volume = pod.shape.eviction.local_volume.as_ref().filter(|_| context.settings.skip_nodes_with_local_storage)?;
     Some(Drainability::Block(BlockingReason::LocalStorageRequested(volume.clone())))
-}
-
-fn known_kind(owner: &Owner) -> Option<Kind> {
-    [Kind::ReplicaSet, Kind::DaemonSet, Kind::StatefulSet, Kind::Job, Kind::ReplicationController]
-        .into_iter()
-        .find(|kind| owner.kind == kind.name())
 }

@@ -40,7 +40,7 @@ impl Filter {
     ];
 
     /// The filter of the plug-in that a scheduler configuration calls `name`.
-    pub(crate) fn from_name(name: &str) -> Option<Self> {
+    pub fn from_name(name: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|filter| format!("{filter:?}") == name)
     }
 }

@@ -243,10 +243,7 @@ impl<'a, D: Decider> Daemon<'a, D> {
         let now = world.now;
         for notice in &progress.notices {
             observer.noticed(notice, world);
-            if matches!(
-                notice,
-                Notice::ScaledUp(_) | Notice::ScaleUpFailed { .. } | Notice::Removed(_) | Notice::Abandoned { .. }
-            ) {
+            if notice.opens_the_way() {
                 self.wake_at(now);
             }
         }

@@ -187,13 +187,8 @@ impl Decider {
         self.dispatcher.carry_out(progress, &self.view.cluster);
         self.reporter.progressed(progress, &self.view.cluster);
         self.advance_at = Instant::now().checked_add(progress.next_run.since(steady_now()));
-        if progress.notices.iter().any(opens_the_way) {
+        if progress.notices.iter().any(Notice::opens_the_way) {
             self.pace.wake_at(Instant::now());
         }
     }
-}
-
-/// Whether another decision could now get further than the last.
-fn opens_the_way(notice: &Notice) -> bool {
-    matches!(notice, Notice::ScaledUp(_) | Notice::ScaleUpFailed { .. } | Notice::Removed(_) | Notice::Abandoned { .. })
 }

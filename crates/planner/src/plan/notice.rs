@@ -114,6 +114,13 @@ pub enum Notice {
     Warning(Warning),
 }
 
+impl Notice {
+    /// Whether another decision could now get further than the last.
+    pub fn opens_the_way(&self) -> bool {
+        matches!(self, Self::ScaledUp(_) | Self::ScaleUpFailed { .. } | Self::Removed(_) | Self::Abandoned { .. })
+    }
+}
+
 impl fmt::Display for Notice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let ids = |machines: &[Machine]| machines.iter().map(Machine::id).join(", ");

@@ -121,6 +121,5 @@ impl Mark {
 
 /// A pod's labels, and the empty one that all pods share so that queries which require no label have an anchor too.
 pub(super) fn labels_of(pod: &Pod) -> impl Iterator<Item = (&str, &str)> {
-    let labels = pod.shape.labels.iter().chain(pod.own_labels.iter());
-    labels.map(|(key, value)| (key.as_str(), value.as_str())).chain([("", "")])
+    pod.labels().map(|(key, value)| (key.as_str(), value.as_str())).chain([("", "")])
 }

@@ -54,7 +54,7 @@ impl Report {
         match self.runs.iter().map(|it| it.run.findings.len()).sum() {
             0 => format!("All {plans} plans passed the independent checker."),
             count => {
-                format!("The independent checker has {} in {plans} plans.", crate::score::counted(count, "finding"))
+                format!("The independent checker has {} in {plans} plans.", inspect::count(count, "finding"))
             }
         }
     }

@@ -5,6 +5,8 @@ use std::fmt;
 use comfy_table::presets::NOTHING;
 use comfy_table::{CellAlignment, Table};
 
+use inspect::printable;
+
 use super::figures::{Figure, span};
 use super::{Report, clock};
 use crate::Topic;
@@ -57,9 +59,4 @@ fn list(f: &mut fmt::Formatter<'_>, mut lines: impl Iterator<Item = String>, sho
         0 => Ok(()),
         more => writeln!(f, "  and {more} more"),
     }
-}
-
-/// `text` without the characters that a terminal would obey.
-fn printable(text: &str) -> String {
-    text.replace(char::is_control, " ")
 }

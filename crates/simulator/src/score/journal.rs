@@ -61,7 +61,7 @@ fn increase(increase: &Increase, choices: &[Choice]) -> Line {
 }
 
 fn removal(removal: &Removal) -> Line {
-    let moves = counted(removal.moves.len(), "pod");
+    let moves = inspect::count(removal.moves.len(), "pod");
     let why = match removal.cause {
         RemovalCause::Empty => "it is empty".into(),
         RemovalCause::Unready => "it has not been ready for a long time".into(),
@@ -91,8 +91,4 @@ fn pods(pods: &[NamespacedName]) -> String {
         [only] => format!("pod {only}"),
         [first, ..] => format!("{} pods, such as {first}", pods.len()),
     }
-}
-
-pub(crate) fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

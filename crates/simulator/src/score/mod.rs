@@ -7,7 +7,6 @@ use std::mem;
 use std::time::Duration;
 
 use core_types::{GIB, Price, Timestamp};
-pub(crate) use journal::counted;
 use journal::{Line, Narrator};
 use planner::{Notice, Plan, checker};
 pub use run::{GroupTotals, JournalEntry, Run, Sample, Summary, Topic, Waits};

@@ -93,8 +93,7 @@ impl Workload {
             return Some(Object::DaemonSet(DaemonSet { shape: self.template.shape.clone(), ..set.clone() }));
         }
         let owner = self.template.owner.as_ref()?;
-        let kinds = [Kind::ReplicaSet, Kind::ReplicationController, Kind::StatefulSet, Kind::Job];
-        let kind = kinds.into_iter().find(|kind| owner.kind == kind.name())?;
+        let kind = owner.known_kind().filter(|kind| *kind != Kind::DaemonSet)?;
         let name = NamespacedName::new(&self.name.namespace, &owner.name);
         Some(Object::Controller(Controller { kind, name, replicas: (kind != Kind::Job).then(|| self.desired()) }))
     }
