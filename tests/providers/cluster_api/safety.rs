@@ -1,13 +1,14 @@
 //! Crashes, concurrent edits, rollouts and late machines never cost a machine that was not named.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use core_types::{CloudError, CloudProvider, Machine};
 use kube_edge::Client;
 use providers::cluster_api::ClusterApi;
 use serde_json::json;
-use tokio::{runtime::Handle, task::block_in_place};
+use tokio::{runtime::Handle, task::block_in_place, time::sleep};
 
 use super::{
     DEPLOYMENT,
@@ -139,16 +140,21 @@ async fn concurrent_edits(stage: &(Cluster, Client)) -> Result<()> {
     scene.delete(&scene.interrupted(1, act).await?, &["w-1"]).await??;
     scene.expect("w-0").await?;
 
-    // An increase comes before Cluster API has acted on a deletion.
+    // An increase comes while a deletion is under way, and before Cluster API has acted on that.
     let scene = Scene::new(stage, "regrown", DEPLOYMENT).await?;
     let provider = scene.provider().await?;
-    scene.delete(&provider, &["w-1"]).await??;
-    let act_late = async {
-        tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+    let delete_and_act_late = async {
+        scene.delete(&provider, &["w-1"]).await??;
+        sleep(Duration::from_secs(1)).await;
         scene.controllers.reconcile().await
     };
-    let (increase, acted) = futures::join!(provider.increase(&scene.id, 1), act_late);
-    acted.and(Ok(increase?))?;
+    let increase_once_marked = async {
+        while !scene.controllers.machines("w").await?.contains('!') {
+            sleep(Duration::from_millis(20)).await;
+        }
+        anyhow::Ok(provider.increase(&scene.id, 1).await?)
+    };
+    futures::try_join!(delete_and_act_late, increase_once_marked)?;
     scene.expect("w-0 w-2 w-3").await?;
 
     let scene = Scene::new(stage, "grown", DEPLOYMENT).await?;
@@ -183,7 +189,7 @@ async fn rollouts(stage: &(Cluster, Client)) -> Result<()> {
     let deployment = controllers.list(DEPLOYMENT).await?.remove(0);
     controllers.management.set_status(&deployment, json!({"observedGeneration": 0})).await?;
     let catch_up = async {
-        tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+        sleep(Duration::from_secs(1)).await;
         controllers.add_set(&deployment, 2, 1).await?;
         controllers.management.set_status(&deployment, json!({"observedGeneration": 1})).await
     };
@@ -208,6 +214,11 @@ async fn late_machines(stage: &(Cluster, Client)) -> Result<()> {
         scene.controllers.management.set_status(&scene.controllers.list("Machine").await?[0], status).await?;
         assert_refused(scene.provider().await?.decrease(&scene.id, 1).await, "made/w-0 could be removed");
     }
+
+    // The last of those is stuck, and a replica is unmet. Both go at once.
+    let stuck = [Machine::Unregistered("test:////w-0.made".into())];
+    scene.provider().await?.delete(&scene.id, &stuck, false).await?;
+    scene.expect("w-1 w-2").await?;
 
     // One whose node is not in this cluster goes only once Cluster API agrees that it has none.
     let scene = Scene::new(stage, "nodeless", "MachineSet").await?;

@@ -234,13 +234,23 @@ fn next_step<'a>(
                 let found = found.or_else(|| find_member(leaving, machine, api_group).filter(is_gone));
                 found.ok_or_else(|| roster::foreign(machine, &group.id))
             };
-            let named: Result<Vec<_>, _> = machines.iter().map(find).chain(leaving.iter().map(Ok)).collect();
+            let named = machines.iter().map(find).chain(leaving.iter().map(Ok)).collect::<Result<Vec<_>, _>>()?;
             // Azure's pools remove a marked Machine at once, and would replace it unless the replicas followed.
             let is_taken = |member: &&Member| member.deleting && leaving.iter().any(|ours| ours.uid == member.uid);
-            let taken = if head.kind == Kind::MachinePool { count(members.iter().filter(is_taken)) } else { 0 };
             let shortfall = family.replicas.saturating_sub(family.size());
-            let replicas = roster::lowered(group, family.replicas, taken.min(shortfall), force)?;
-            delete(&Family { replicas, ..family }, group, &named?, force)
+            let is_stuck = |member: &&Member| member.node.is_none() && !member.deleting;
+            let given_up = match head.kind {
+                Kind::MachinePool => count(members.iter().filter(is_taken)).min(shortfall),
+                // A stuck Machine bars a withdrawal, and unmet replicas bar its deletion, so both go together.
+                _ if shortfall > 0 && named.iter().all(is_stuck) => {
+                    check_listed(&family, group)?;
+                    check_unexposed(&family, group, &named)?;
+                    shortfall
+                }
+                _ => 0,
+            };
+            let replicas = roster::lowered(group, family.replicas, given_up, force)?;
+            delete(&Family { replicas, ..family }, group, &named, force)
         }
     }
 }
@@ -274,20 +284,30 @@ fn withdraw<'a>(family: &Family<'a>, group: &NodeGroup, demand: u32) -> Result<S
     if family.head.kind == Kind::MachinePool && !(pool.is_empty() && family.living.is_empty()) {
         return Err(refusal(group, "the pool may be starting a machine, and could then end a running one"));
     }
-    if count(group.instances.iter().filter(|it| it.state == InstanceState::Running)) > family.size() {
-        return Err(refusal(group, "some of its running machines are not listed"));
-    }
+    check_listed(family, group)?;
     let replicas = roster::withdrawn(group, family.replicas, demand, family.size())?;
     let left_over: Vec<_> = family.living.iter().copied().filter(|it| it.mark == Some(Mark::Autoscaler)).collect();
     if !left_over.is_empty() {
         return Ok(Step::Remark { add: Vec::new(), remove: left_over, leaving: Vec::new() });
     }
-    match family.living.iter().find(|member| member.is_exposed()) {
-        Some(Member { name, .. }) => {
+    check_unexposed(family, group, &[])?;
+    Ok(Step::Scale { replicas, condemned: Vec::new() })
+}
+
+/// A short listing looks like unmet replicas.
+fn check_listed(family: &Family<'_>, group: &NodeGroup) -> Result<(), CloudError> {
+    let running = count(group.instances.iter().filter(|it| it.state == InstanceState::Running));
+    if running > family.size() { Err(refusal(group, "some of its running machines are not listed")) } else { Ok(()) }
+}
+
+fn check_unexposed(family: &Family<'_>, group: &NodeGroup, leaving: &[&Member]) -> Result<(), CloudError> {
+    let stays = |member: &Member| leaving.iter().all(|other| other.uid != member.uid);
+    family.living.iter().find(|member| member.is_exposed() && stays(member)).map_or(
+        Ok(()),
+        |Member { name, .. }| {
             Err(refusal(group, format!("the Machine {name} could be removed before one that is starting")))
-        }
-        None => Ok(Step::Scale { replicas, condemned: Vec::new() }),
-    }
+        },
+    )
 }
 
 /// When every machine goes, it does not matter that the cloud chooses.
