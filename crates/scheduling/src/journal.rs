@@ -1,4 +1,5 @@
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use core_types::Name;
 
@@ -7,11 +8,19 @@ use core_types::Name;
 pub(crate) struct Journal {
     recent: VecDeque<Name>,
     revision: u64,
+    readers: Reader,
 }
+
+/// Changes are kept only while somebody holds one of these.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Reader(Arc<()>);
 
 impl Journal {
     /// Keeps about as many changes as there are nodes: a reader further behind may as well start afresh.
     pub(crate) fn note(&mut self, node: &Name, node_count: usize) {
+        if Arc::strong_count(&self.readers.0) == 1 {
+            return self.note_all();
+        }
         if self.recent.len() > node_count.max(1024) {
             self.recent.pop_front();
         }
@@ -23,6 +32,10 @@ impl Journal {
     pub(crate) fn note_all(&mut self) {
         self.recent.clear();
         self.revision += 1;
+    }
+
+    pub(crate) fn reader(&self) -> Reader {
+        self.readers.clone()
     }
 
     pub(crate) fn revision(&self) -> u64 {

@@ -1,3 +1,4 @@
+use std::array;
 use std::sync::Arc;
 
 use core_types::{Node, Pod, Resources};
@@ -14,13 +15,15 @@ pub(crate) type Nodes = Slab<NodeInfo>;
 pub struct NodeInfo {
     pub(crate) node: Arc<Node>,
     pods: Vec<Arc<Pod>>,
+    /// How the name of each pod begins, which mostly orders it without a look at the others.
+    initials: Vec<u64>,
     pub(crate) load: Load,
     terminating: u32,
 }
 
 impl NodeInfo {
     pub(crate) fn new(node: Arc<Node>) -> Self {
-        Self { node, pods: Vec::new(), load: Load::default(), terminating: 0 }
+        Self { node, pods: Vec::new(), initials: Vec::new(), load: Load::default(), terminating: 0 }
     }
 
     /// The node.
@@ -56,10 +59,11 @@ impl NodeInfo {
         }
         self.load.add(&pod.shape, 1);
         self.terminating += u32::from(pod.deleted.is_some());
-        let precedes = |other: &Arc<Pod>| order(other) <= order(&pod);
-        // Lists, and the undoing of a drain, bring pods in order.
-        let position =
-            if self.pods.last().is_none_or(precedes) { self.pods.len() } else { self.pods.partition_point(precedes) };
+        let initials = u64::from_be_bytes(array::from_fn(|at| pod.name.as_bytes().get(at).copied().unwrap_or(0)));
+        let alike =
+            self.initials.partition_point(|it| *it < initials)..self.initials.partition_point(|it| *it <= initials);
+        let position = alike.start + self.pods[alike].partition_point(|other| order(other) <= order(&pod));
+        self.initials.insert(position, initials);
         self.pods.insert(position, pod);
     }
 
@@ -67,6 +71,7 @@ impl NodeInfo {
     pub(crate) fn remove(&mut self, pod: &Arc<Pod>) -> bool {
         let Some(position) = self.pods.iter().rposition(|other| Arc::ptr_eq(other, pod)) else { return false };
         self.pods.remove(position);
+        self.initials.remove(position);
         self.terminating -= u32::from(pod.deleted.is_some());
         // A sum that has saturated has forgotten its parts.
         if self.requested().iter().any(|(_, amount)| amount == i64::MAX) {

@@ -13,6 +13,7 @@ use smallvec::SmallVec;
 
 use self::classes::{Classes, selected_keys};
 use crate::filters::{Neighbours, Prepared};
+use crate::journal::Reader;
 use crate::node_info::NodeId;
 use crate::room::Room;
 use crate::{Filter, Misfit, Snapshot};
@@ -28,6 +29,7 @@ pub struct Placer {
     classes: Classes,
     /// The snapshot's revision that the classes reflect.
     revision: u64,
+    _reader: Reader,
     /// Positions to look at again whatever the snapshot says.
     stale: Vec<usize>,
     last: Option<LastSearch>,
@@ -60,6 +62,7 @@ impl Placer {
             positions: HashMap::new(),
             classes: Classes::default(),
             revision: snapshot.journal.revision(),
+            _reader: snapshot.journal.reader(),
             stale: Vec::new(),
             last: None,
         };
