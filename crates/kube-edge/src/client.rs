@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
-use http::{HeaderValue, Method};
+use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
+use http::{HeaderValue, Method, Response};
 use http_body_util::BodyExt;
 use kube::client::Body;
 
@@ -30,6 +30,7 @@ pub struct Client {
     throttle: Option<Arc<Throttle>>,
     guards: Vec<Arc<Guard>>,
     deadline: Duration,
+    compresses_lists: bool,
 }
 
 /// A request, before it is turned into HTTP.
@@ -73,8 +74,10 @@ impl Client {
         let mut config = connection.resolve().await?;
         config.default_retry = false;
         config.headers.push((USER_AGENT, HeaderValue::from_static(concat!("autoscaler/", env!("CARGO_PKG_VERSION")))));
+        let compresses_lists = !config.disable_compression;
         let transport = kube::Client::try_from(config).map_err(|error| ConnectError::Credentials(error.to_string()))?;
-        let client = Self { transport, limit, throttle: None, guards: Vec::new(), deadline: DEFAULT_DEADLINE };
+        let client =
+            Self { transport, limit, throttle: None, guards: Vec::new(), deadline: DEFAULT_DEADLINE, compresses_lists };
         Ok(client.with_own_limit(limit))
     }
 
@@ -121,12 +124,12 @@ impl Client {
     /// Sends a request and reads its whole answer.
     pub(crate) async fn exchange(&self, request: Request<'_>, about: impl fmt::Display) -> Result<Vec<u8>, ApiError> {
         let verb = request.verb;
-        let answer = self.admitted(verb, async { read_to_end(self.send(request).await?).await }).await;
+        let answer = self.admitted(verb, async { read_to_end(self.send(request).await?.into_body()).await }).await;
         answer.map_err(|failure| ApiError::new(verb, about, failure))
     }
 
     /// Sends a request whose answer is a stream. The deadline covers only its start.
-    pub(crate) async fn open(&self, request: Request<'_>) -> Result<Body, Failure> {
+    pub(crate) async fn open(&self, request: Request<'_>) -> Result<Response<Body>, Failure> {
         self.admitted(request.verb, self.send(request)).await
     }
 
@@ -140,13 +143,16 @@ impl Client {
         tokio::time::timeout(self.deadline, call).await.unwrap_or(Err(Failure::TimedOut(self.deadline)))
     }
 
-    async fn send(&self, request: Request<'_>) -> Result<Body, Failure> {
-        let encoding = request.encoding;
-        let response = self.transport.send(request.into_http()?).await.map_err(|error| Failure::transport(&error))?;
-        let (head, body) = response.into_parts();
-        if head.status.is_success() {
-            return Ok(body);
+    async fn send(&self, request: Request<'_>) -> Result<Response<Body>, Failure> {
+        let (verb, encoding, mut request) = (request.verb, request.encoding, request.into_http()?);
+        if verb == Verb::List && self.compresses_lists {
+            request.headers_mut().insert(ACCEPT_ENCODING, HeaderValue::from_static("gzip"));
         }
+        let response = self.transport.send(request).await.map_err(|error| Failure::transport(&error))?;
+        if response.status().is_success() {
+            return Ok(response);
+        }
+        let (head, body) = response.into_parts();
         let retry_after = head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
         // A proxy in front of the server may answer with anything.
         let mut status = read_to_end(body).await.ok().and_then(|body| encoding.status(&body)).unwrap_or_default();

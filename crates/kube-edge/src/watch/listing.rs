@@ -1,10 +1,18 @@
 //! Reading a list piece by piece, so that it is never held whole.
 
-use kube::client::Body;
+use std::io;
+use std::pin::Pin;
+
+use async_compression::tokio::bufread::GzipDecoder;
+use futures::TryStreamExt;
+use http::header::CONTENT_ENCODING;
+use http_body_util::BodyExt;
+use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::time::timeout;
+use tokio_util::io::StreamReader;
 
 use super::encoding::{Encoding, Page};
-use crate::client::{Client, MAX_ANSWER_BYTES, Request, next_chunk};
+use crate::client::{Client, MAX_ANSWER_BYTES, Request};
 use crate::error::{ApiError, Failure, Verb};
 use crate::resource::Target;
 use crate::throttle::RateLimit;
@@ -12,6 +20,9 @@ use crate::throttle::RateLimit;
 const PAGE_SIZE: &str = "500";
 /// How many bytes are gathered before objects are taken from them. They should stay in the processor's cache.
 const PIECE: usize = 256 << 10;
+
+/// An answer, inflated straight into the caller's buffer.
+type Body = Pin<Box<dyn AsyncRead + Send>>;
 
 /// How up to date a list must be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,9 +80,11 @@ impl<'a> Listing<'a> {
             target = target.query("resourceVersion", "0");
         }
         self.unread.clear();
-        let body = self.client.open(Request { encoding: self.encoding, ..Request::new(Verb::List, &target) }).await;
+        let answer = self.client.open(Request { encoding: self.encoding, ..Request::new(Verb::List, &target) }).await?;
         self.client = self.client.with_own_limit(RateLimit::NONE);
-        body
+        let is_compressed = answer.headers().get(CONTENT_ENCODING).is_some_and(|encoding| encoding == "gzip");
+        let bytes = StreamReader::new(answer.into_body().into_data_stream().map_err(io::Error::other));
+        Ok(if is_compressed { Box::pin(GzipDecoder::new(bytes)) } else { Box::pin(bytes) })
     }
 
     /// Reads a further piece, and says whether the answer has ended.
@@ -80,9 +93,11 @@ impl<'a> Listing<'a> {
         if wanted > MAX_ANSWER_BYTES {
             return Err(Failure::malformed(format_args!("larger than {} MiB", MAX_ANSWER_BYTES >> 20)));
         }
+        self.unread.reserve(PIECE);
         while self.unread.len() < wanted {
-            let Some(chunk) = next_chunk(body).await? else { return Ok(true) };
-            self.unread.extend_from_slice(&chunk);
+            if body.read_buf(&mut self.unread).await.map_err(|error| Failure::transport(&error))? == 0 {
+                return Ok(true);
+            }
         }
         Ok(false)
     }

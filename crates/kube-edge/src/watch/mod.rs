@@ -196,7 +196,7 @@ impl<T> Watch<T> {
             .query("resourceVersion", &self.version)
             .query("timeoutSeconds", &self.period.as_secs().to_string());
         let request = Request { encoding: self.encoding, ..Request::new(Verb::Watch, &watch) };
-        let body = self.client.with_deadline(self.period / 4).open(request).await?;
+        let body = self.client.with_deadline(self.period / 4).open(request).await?.into_body();
         Ok(State::Watching(Stream { body, unread: Vec::new(), opened: Instant::now() }))
     }
 

@@ -1,3 +1,7 @@
+use std::io::Read;
+
+use flate2::Compression;
+use flate2::read::GzEncoder;
 use kube_edge::{Change, Encoding, Frame, Page, Protobuf, Resource, Watch};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -63,11 +67,13 @@ async fn only_the_first_list_comes_from_the_cache_and_a_cut_one_is_not_trusted()
     server.expect("resourceVersion=0").await.answer(200, long[..long.len() - 1].to_vec().into());
     let again = server.expect("limit=").await;
     assert!(!again.line.contains("resourceVersion"));
-    again.answer(200, long.into());
+    let mut packed = Vec::new();
+    GzEncoder::new(&long[..], Compression::fast()).read_to_end(&mut packed).expect("room");
+    again.gzipped(packed[..packed.len() - 1].to_vec());
+    server.expect("limit=").await.gzipped(packed);
     let changes = reader.await.expect("changes");
-    let failure = changes.iter().position(|change| matches!(change, Change::OutOfDate(_))).expect("a failure");
-    assert!(failure > 0, "objects come before the answer has ended");
-    assert_eq!(changes.len() - failure, 50_002);
+    let attempts: Vec<_> = changes.split(|change| matches!(change, Change::OutOfDate(_))).map(<[_]>::len).collect();
+    assert!(matches!(attempts[..], [(1..), (1..), 50_001]), "objects come before the answer has ended: {attempts:?}");
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::body::{Body, Bytes};
-use axum::http::{Method, Response, Uri};
+use axum::http::{HeaderMap, Method, Response, Uri};
 use kube_edge::{Client, Connection, RateLimit};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
@@ -20,6 +20,7 @@ pub(crate) struct Call {
     /// Such as `GET /api/v1/pods?limit=500`.
     pub(crate) line: String,
     pub(crate) body: Value,
+    takes_gzip: bool,
     answer: oneshot::Sender<Response<Body>>,
 }
 
@@ -29,10 +30,11 @@ pub(crate) struct Stream(mpsc::UnboundedSender<String>);
 impl Server {
     pub(crate) async fn start() -> Self {
         let (sender, calls) = mpsc::unbounded_channel();
-        let routes = Router::new().fallback(move |method: Method, uri: Uri, body: Bytes| {
+        let routes = Router::new().fallback(move |method: Method, uri: Uri, headers: HeaderMap, body: Bytes| {
             let (answer, answered) = oneshot::channel();
             let body = serde_json::from_slice(&body).unwrap_or_default();
-            sender.send(Call { line: format!("{method} {uri}"), body, answer }).ok();
+            let takes_gzip = headers.get("accept-encoding").is_some_and(|it| it == "gzip");
+            sender.send(Call { line: format!("{method} {uri}"), body, takes_gzip, answer }).ok();
             async move {
                 match answered.await {
                     Ok(response) => response,
@@ -79,6 +81,13 @@ impl Call {
             futures::stream::poll_fn(move |cx| chunks.poll_recv(cx).map(|chunk| chunk.map(Ok::<_, Infallible>)));
         self.answer(200, Body::from_stream(chunks));
         Stream(sender)
+    }
+
+    pub(crate) fn gzipped(self, packed: Vec<u8>) {
+        assert!(self.takes_gzip, "{} did not ask for gzip", self.line);
+        self.answer
+            .send(Response::builder().header("content-encoding", "gzip").body(packed.into()).expect("a reply"))
+            .ok();
     }
 
     pub(crate) fn answer(self, code: u16, body: Body) {
